@@ -1,0 +1,3 @@
+from lra.cli.main import main
+
+main()
