@@ -1,0 +1,135 @@
+"""Opens a prepared folder, memory-mapped, and serves batches from it."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from lra.common.errors import InputError
+from lra.tasks.core.manifest import (
+    OFFSETS_FILE,
+    SPLITS,
+    TOKENS_FILE,
+    Contents,
+    damaged,
+    read_manifest,
+    split_file,
+)
+from lra.tasks.core.stratify import class_quotas
+
+
+class Split:
+    """Examples in a fixed, shuffled order. Only `lengths` tells tokens from padding."""
+
+    def __init__(
+        self,
+        tokens: np.ndarray,
+        offsets: np.ndarray,
+        rows: np.ndarray,
+        contents: Contents,
+        max_length: int,
+    ) -> None:
+        self._tokens = tokens
+        self._shift = contents.token_shift
+        self._max_length = max_length
+        self._starts = offsets[rows[:, 1:]]
+        self._stops = offsets[rows[:, 1:] + 1]
+        self._shrink = _area_weights(contents.image_side, max_length)
+        self.labels = rows[:, 0].astype(np.int32)
+        self.full_lengths = self._stops - self._starts
+        self.lengths = np.minimum(self.full_lengths, max_length).astype(np.int32)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def downscaled(self) -> bool:
+        return self._shrink is not None
+
+    def document(self, index: int, segment: int = 0) -> np.ndarray:
+        """One input as it is stored: whole, and for text as plain bytes."""
+        return self._tokens[self._starts[index, segment] : self._stops[index, segment]]
+
+    def batch(self, indices: Sequence[int] | np.ndarray) -> np.ndarray:
+        """Tokens of shape [len(indices), segments, max_length], padded with zeros."""
+        chosen = np.asarray(indices, np.intp)
+        starts, lengths = self._starts[chosen], self.lengths[chosen]
+        tokens = np.zeros((starts.size, self._max_length), np.int32)
+        for row, start, length in zip(tokens, starts.flat, lengths.flat, strict=True):
+            if self._shrink is None:
+                np.add(self._tokens[start : start + length], np.int32(self._shift), row[:length])
+            else:
+                side = self._shrink.shape[1]
+                image = self._tokens[start : start + side * side].reshape(side, side)
+                row[:] = np.rint(self._shrink @ image @ self._shrink.T).ravel()
+        return tokens.reshape(*starts.shape, self._max_length)
+
+    def sample(self, count: int | None) -> np.ndarray:
+        """Indices of the evaluation sample: each class's first share of the stored shuffle."""
+        if count is None or count >= len(self):
+            return np.arange(len(self))
+        quotas = enumerate(class_quotas(self.labels, count))
+        chosen = [np.flatnonzero(self.labels == label)[:quota] for label, quota in quotas]
+        return np.sort(np.concatenate(chosen))
+
+
+class Dataset:
+    """A task's three splits at one `max_length`."""
+
+    def __init__(self, path: Path, max_length: int | None) -> None:
+        self.path = path
+        self.manifest = read_manifest(path)
+        self.contents = self.manifest.contents
+        self.fingerprint = self.manifest.fingerprint
+        self.source = self.contents.source
+        self.vocab_size = self.contents.vocab_size
+        self.num_classes = self.contents.num_classes
+        self.segments = self.contents.segments
+        try:
+            tokens = np.asarray(np.memmap(path / TOKENS_FILE, self.contents.token_type, "r"))
+            offsets = np.load(path / OFFSETS_FILE)
+            if not len(tokens) == offsets[self.manifest.documents] == self.manifest.tokens:
+                raise ValueError(f"{TOKENS_FILE} has the wrong size")
+            self.max_length = max_length or int(np.diff(offsets).max())
+            self.splits = {
+                split: Split(
+                    tokens,
+                    offsets,
+                    np.load(path / split_file(split)),
+                    self.contents,
+                    self.max_length,
+                )
+                for split in SPLITS
+            }
+        except (OSError, ValueError, EOFError, IndexError) as error:
+            raise damaged(path, error) from error
+        self.train, self.validation, self.test = self.splits.values()
+        self.downscaled = self.train.downscaled
+        longest = np.concatenate([s.full_lengths.max(axis=1) for s in self.splits.values()])
+        self.longest = int(longest.max())
+        # A downscaled image counts too: the model does not see all of it.
+        self.truncated = int((longest > self.max_length).sum())
+
+
+def open_dataset(path: Path, max_length: int | None = None) -> Dataset:
+    """Open a folder from `ensure_prepared`. Without `max_length`, nothing is shortened."""
+    dataset = Dataset(Path(path), max_length)
+    if dataset.truncated and dataset.contents.kind == "listops":
+        raise InputError(
+            f"max_length={max_length} would cut {dataset.truncated:,} ListOps expressions, and a "
+            f"cut expression has another answer. Raise max_length to {dataset.longest}, or "
+            f"generate shorter ones: --set listops.min_tokens={max(4, dataset.max_length // 4)} "
+            f"--set listops.max_tokens={max_length}"
+        )
+    return dataset
+
+
+def _area_weights(side: int, max_length: int) -> np.ndarray | None:
+    """The matrix that averages `side` pixels into fewer, if `max_length` is a smaller square."""
+    smaller = math.isqrt(max_length)
+    if smaller >= side or smaller**2 != max_length:
+        return None
+    # On a grid of side * smaller cells, old and new pixels both cover whole cells.
+    cells = np.repeat(np.eye(side), smaller, axis=0)
+    return cells.reshape(smaller, side, side).mean(axis=1)

@@ -1,0 +1,189 @@
+"""Makes a task of a user's own data, from a `[datasets.NAME]` table in the config file."""
+
+import codecs
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self
+
+import pydantic
+
+from lra.common.errors import InputError
+from lra.common.options import validate
+from lra.tasks.core.cache import digest
+from lra.tasks.core.manifest import Contents, image_contents, text_contents
+from lra.tasks.core.task import TASKS, Task
+from lra.tasks.core.writer import Writer
+from lra.tasks.readers import tfds
+from lra.tasks.readers.class_folders import SPLITS_OPTIONAL, ClassFolders
+from lra.tasks.readers.sources import file_member, file_stamps, read_files
+from lra.tasks.readers.tables import rows, whole_number
+
+_Names = Annotated[
+    list[str],
+    pydantic.BeforeValidator(lambda names: [names] if isinstance(names, str) else names),
+    pydantic.Field(min_length=1, max_length=2),
+]
+_Length = Annotated[int, pydantic.Field(gt=0)]
+_Side = Annotated[int, pydantic.Field(ge=2, le=256)]
+
+
+class _Data(pydantic.BaseModel):
+    """One `[datasets.NAME]` table. Paths are relative to `base`."""
+
+    model_config = pydantic.ConfigDict(defer_build=True)
+
+    max_length: _Length | None = None
+
+    def natural_length(self) -> int:
+        return Task.max_length
+
+    def segments(self) -> int:
+        return 1
+
+    def paths(self, base: Path) -> list[Path] | None:
+        """What the data is read from, or None while it has yet to be downloaded."""
+        raise NotImplementedError
+
+    def read(self, writer: Writer, base: Path) -> Contents:
+        raise NotImplementedError
+
+
+class _Table(_Data):
+    table: str
+    validation: str | None = None
+    test: str | None = None
+    text: _Names = ["text"]
+    label: str = "label"
+    header: bool = True
+    quoted: bool = True
+    encoding: str = "utf-8-sig"
+
+    @pydantic.field_validator("encoding")
+    @classmethod
+    def _is_text_encoding(cls, encoding: str) -> str:
+        try:
+            "".encode(encoding)
+        except LookupError:
+            raise ValueError("not a known text encoding") from None
+        return "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+
+    @pydantic.model_validator(mode="after")
+    def _columns_differ(self) -> Self:
+        if self.label in self.text:
+            raise ValueError(f"The column {self.label!r} cannot be both the text and the label")
+        return self
+
+    def segments(self) -> int:
+        return len(self.text)
+
+    def paths(self, base: Path) -> list[Path]:
+        return list(self._files(base).values())
+
+    def read(self, writer: Writer, base: Path) -> Contents:
+        columns = [*self.text, self.label]
+        for split, path in self._files(base).items():
+            for where, (*texts, label) in rows(
+                file_member(path),
+                columns,
+                is_record=None if self.header else any,
+                quoted=self.quoted,
+                encoding=self.encoding,
+            ):
+                for column, cell in zip(columns, [*texts, label], strict=True):
+                    if not cell:
+                        raise InputError(f"{where}: the column {column!r} is empty.")
+                number = whole_number(label)
+                name = label.casefold() if number is None else str(number)
+                writer.add(split, writer.label_for(name, where), *map(str.encode, texts))
+            if not writer.count(split):
+                raise InputError(f"{path}: the file has no examples.")
+        names = writer.number_classes(_locate(base, self.table))
+        return text_contents(Path(self.table).name, names, self.segments())
+
+    def _files(self, base: Path) -> dict[str, Path]:
+        names = {"train": self.table, "validation": self.validation, "test": self.test}
+        return {split: _locate(base, name) for split, name in names.items() if name}
+
+
+class _Images(_Data):
+    images: str
+    size: _Side = 32
+
+    def natural_length(self) -> int:
+        return self.size**2
+
+    def paths(self, base: Path) -> list[Path]:
+        return [_locate(base, self.images)]
+
+    def read(self, writer: Writer, base: Path) -> Contents:
+        source = _locate(base, self.images)
+        folders = ClassFolders(writer, self.size, resize=True)
+        expected = "images in class folders (CLASS/*.png or train/CLASS/*.png)"
+        read_files(source, SPLITS_OPTIONAL, folders.read, restart=None, expected=expected)
+        return image_contents(source.resolve().name, folders.finish(source), self.size)
+
+
+class _Tfds(_Data):
+    tfds: str
+    input: _Names | None = None
+    label: str | None = None
+    size: _Side = 32
+
+    def natural_length(self) -> int:
+        return self.size**2
+
+    def segments(self) -> int:
+        return len(self.input or [None])
+
+    def paths(self, base: Path) -> list[Path] | None:
+        folder = tfds.newest_version(_locate(base, self.tfds)) or tfds.find_prepared(self.tfds)
+        return [folder] if folder else None
+
+    def read(self, writer: Writer, base: Path) -> Contents:
+        (folder,) = self.paths(base) or [tfds.download_and_prepare(self.tfds)]
+        return tfds.read_tfds(writer, folder, side=self.size, inputs=self.input, label=self.label)
+
+
+_KINDS: dict[str, type[_Data]] = {"table": _Table, "images": _Images, "tfds": _Tfds}
+
+
+class _OwnTask(Task):
+    data: ClassVar[_Data]
+    base: ClassVar[Path]
+
+    def stamp(self) -> str | None:
+        paths = self.data.paths(self.base)
+        if paths is None:
+            return None
+        return digest([self.data.model_dump(exclude={"max_length"}), [*map(file_stamps, paths)]])
+
+    def obstacle(self, root: Path, *, offline: bool) -> str | None:
+        return None if self.data.paths(self.base) else "needs a download of unknown size by TFDS"
+
+    def build(self, writer: Writer, root: Path) -> Contents:
+        return self.data.read(writer, self.base)
+
+
+def register_datasets(tables: Mapping[str, Any], base_dir: Path) -> None:
+    """Register each table as a task. One that was registered this way before is replaced."""
+    for name, table in tables.items():
+        kinds = [kind for kind in _KINDS if isinstance(table, Mapping) and kind in table]
+        if len(kinds) != 1:
+            raise InputError(
+                f"[datasets.{name}] needs exactly one of the keys {', '.join(_KINDS)}."
+            )
+        if name in TASKS and not issubclass(TASKS[name], _OwnTask):
+            raise InputError(f"[datasets.{name}]: a task of that name exists. Choose another.")
+        data = validate(_KINDS[kinds[0]], table, f"datasets.{name}.")
+        members = {
+            "__doc__": f"Your own data: {table[kinds[0]]}",
+            "data": data,
+            "base": base_dir.absolute(),
+            "max_length": data.max_length or data.natural_length(),
+            "segments": data.segments(),
+        }
+        TASKS.register(name)(type("OwnTask", (_OwnTask,), members))
+
+
+def _locate(base: Path, name: str) -> Path:
+    return base / Path(name).expanduser()

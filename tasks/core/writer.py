@@ -1,0 +1,174 @@
+"""Writes one prepared folder from a stream of examples."""
+
+import hashlib
+import itertools
+import os
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from lra.common.errors import InputError
+from lra.tasks.core.manifest import (
+    MANIFEST_FILE,
+    MAX_CLASSES,
+    OFFSETS_FILE,
+    SPLITS,
+    TOKENS_FILE,
+    Contents,
+    Manifest,
+    split_file,
+)
+from lra.tasks.core.stratify import class_quotas
+
+MAX_EXAMPLES = 10_000_000
+HELD_OUT = 0.1  # the share of each split that has to be cut from the training data
+
+
+class _Example(NamedTuple):
+    digest: bytes
+    label: int
+    documents: tuple[int, ...]
+
+
+class Writer:
+    """Streams documents to disk, each distinct one once, and keeps only their digests.
+
+    Examples end up in the order of their digests. That is a fixed shuffle which does not depend
+    on the order of the source, so an archive and its unpacked folder give the same splits.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._tokens = (folder / TOKENS_FILE).open("wb", buffering=2**20)
+        self.clear()
+
+    def clear(self) -> None:
+        """Forget everything written so far."""
+        self._tokens.seek(0)
+        self._tokens.truncate()
+        self._numbers: dict[bytes, int] = {}
+        self._digests: list[bytes] = []
+        self._offsets = [0]
+        self._splits: dict[str, list[_Example]] = {split: [] for split in SPLITS}
+        self._classes: dict[str, int] = {}
+        self.notes: list[str] = []
+
+    def close(self) -> None:
+        self._tokens.close()
+
+    def count(self, split: str) -> int:
+        return len(self._splits[split])
+
+    def counts(self) -> tuple[int, ...]:
+        return tuple(map(self.count, SPLITS))
+
+    @property
+    def documents(self) -> int:
+        return len(self._digests)
+
+    def store(self, document: bytes) -> int:
+        """The number of a document, which is written if it is new."""
+        digest = hashlib.sha256(document).digest()[:16]
+        if digest not in self._numbers:
+            self._numbers[digest] = len(self._digests)
+            self._digests.append(digest)
+            self._offsets.append(self._offsets[-1] + self._tokens.write(document))
+        return self._numbers[digest]
+
+    def link(self, split: str, label: int, *documents: int) -> None:
+        """Add an example made of stored documents."""
+        if self.count(split) >= MAX_EXAMPLES:
+            raise InputError(f"The {split} split has more than {MAX_EXAMPLES:,} examples.")
+        digest = hashlib.sha256(b"".join(self._digests[number] for number in documents)).digest()
+        self._splits[split].append(_Example(digest[:16], label, documents))
+
+    def add(self, split: str, label: int, *documents: bytes) -> None:
+        self.link(split, label, *map(self.store, documents))
+
+    def label_for(self, name: str, where: str) -> int:
+        """A provisional label for a class name. `number_classes` makes them final."""
+        if name not in self._classes and len(self._classes) == MAX_CLASSES:
+            raise InputError(f"{where}: more than {MAX_CLASSES:,} different labels.")
+        return self._classes.setdefault(name, len(self._classes))
+
+    def number_classes(self, where: object) -> list[str]:
+        """Number the named classes in sorted order (2 before 10), and return their names."""
+        names = sorted(self._classes, key=lambda name: (name.isdecimal() * len(name), name))
+        if len(names) < 2:
+            raise InputError(f"{where}: a task needs two classes or more; found {names}.")
+        final = {self._classes[name]: label for label, name in enumerate(names)}
+        for examples in self._splits.values():
+            examples[:] = [example._replace(label=final[example.label]) for example in examples]
+        trained = {example.label for example in self._splits["train"]}
+        for label, name in enumerate(names):
+            if label not in trained:
+                raise InputError(f"{where}: the class {name!r} has no training example.")
+        return names
+
+    def finish(self, contents: Contents) -> Manifest:
+        """Cut any split that the source lacks, then write the index and the manifest."""
+        for examples in self._splits.values():
+            examples.sort()
+        held_out = max(1, round(self.count("train") * HELD_OUT))
+        for split in ("test", "validation"):
+            if self.count("train") and not self.count(split):
+                self._cut(split, held_out)
+        for split in SPLITS:
+            if not self.count(split):
+                raise InputError(f"Too few distinct examples: the {split} split would be empty.")
+        self._note_overlaps()
+
+        self._tokens.close()
+        offsets = np.array(self._offsets, "<i8") // contents.token_type.itemsize
+        np.save(self._folder / OFFSETS_FILE, offsets)
+        for split, examples in self._splits.items():
+            rows = [(example.label, *example.documents) for example in examples]
+            np.save(self._folder / split_file(split), np.array(rows, "<i4"))
+        manifest = Manifest(
+            contents=contents,
+            fingerprint=self._fingerprint(contents),
+            examples=dict(zip(SPLITS, self.counts(), strict=True)),
+            documents=self.documents,
+            tokens=int(offsets[-1]),
+            notes=self.notes,
+        )
+        (self._folder / MANIFEST_FILE).write_bytes(manifest.model_dump_json(indent=1).encode())
+        for path in self._folder.iterdir():
+            with path.open("r+b") as file:
+                os.fsync(file.fileno())
+        return manifest
+
+    def _cut(self, split: str, count: int) -> None:
+        """Move a stratified sample out of train. Copies of an input stay on one side."""
+        train = self._splits["train"]
+        room = class_quotas(np.array([example.label for example in train]), count).tolist()
+        elsewhere = {e.digest for other in SPLITS[1:] for e in self._splits[other]}
+        kept: list[_Example] = []
+        for digest, group in itertools.groupby(train, key=lambda example: example.digest):
+            copies = list(group)
+            wanted = Counter(example.label for example in copies).items()
+            if digest in elsewhere or any(room[label] < number for label, number in wanted):
+                kept += copies
+                continue
+            self._splits[split] += copies
+            for label, number in wanted:
+                room[label] -= number
+        self._splits["train"] = kept
+
+    def _note_overlaps(self) -> None:
+        """The splits that a source defines are kept as they are, but a leak is made known."""
+        for earlier, later in itertools.combinations(SPLITS, 2):
+            seen = {example.digest for example in self._splits[earlier]}
+            if shared := sum(example.digest in seen for example in self._splits[later]):
+                self.notes.append(
+                    f"In the source, {shared:,} {later} examples are in {earlier} too."
+                )
+
+    def _fingerprint(self, contents: Contents) -> str:
+        shape = (contents.kind, contents.vocab_size, contents.num_classes, self.counts())
+        total = hashlib.sha256(repr(shape).encode())
+        for example in itertools.chain(*self._splits.values()):
+            total.update(example.digest + example.label.to_bytes(4, "little"))
+        return total.hexdigest()[:16]

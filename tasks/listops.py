@@ -1,0 +1,42 @@
+"""ListOps (Nangia and Bowman, 2018) at the lengths of LRA."""
+
+from pathlib import Path
+
+from lra.common.errors import InputError
+from lra.common.options import option
+from lra.tasks.core.expressions import listops_contents
+from lra.tasks.core.manifest import GENERATED, Contents
+from lra.tasks.core.standard import GeneratedTask, count_option
+from lra.tasks.core.task import register_task
+from lra.tasks.core.writer import Writer
+from lra.tasks.generators.listops import distinct_expressions
+from lra.tasks.readers.listops import read_listops
+
+
+@register_task("listops")
+class ListOps(GeneratedTask):
+    """The value of a nested expression of MIN, MAX, MED and SM over digits."""
+
+    max_length = 2000
+
+    train_examples: int = count_option(96_000)
+    validation_examples: int = count_option(2_000)
+    test_examples: int = count_option(2_000)
+    min_tokens: int = option(501, "the shortest expression", ge=4)
+    max_tokens: int = option(1999, "the longest expression", ge=4)
+
+    def build(self, writer: Writer, root: Path) -> Contents:
+        if self.min_tokens > self.max_tokens:
+            raise InputError(
+                f"listops.min_tokens={self.min_tokens} is above max_tokens={self.max_tokens}."
+            )
+        seen: set[bytes] = set()
+        self.generate(
+            writer,
+            lambda seed: distinct_expressions(seed, self.min_tokens, self.max_tokens, seen),
+        )
+        return listops_contents(GENERATED)
+
+    def read(self, writer: Writer, path: Path) -> Contents:
+        self.refuse_generator_options()
+        return read_listops(writer, path)

@@ -1,0 +1,14 @@
+"""Path-X: Pathfinder at sixteen times the length."""
+
+from lra.common.options import option
+from lra.tasks.core.task import register_task
+from lra.tasks.pathfinder import Pathfinder, Size
+
+
+@register_task("pathx")
+class PathX(Pathfinder):
+    """Whether a dashed path joins two dots, in an image of 128 x 128 pixels."""
+
+    max_length = 128 * 128
+
+    size: Size = option(128, "the side of an image")

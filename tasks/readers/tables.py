@@ -1,0 +1,147 @@
+"""Streams the rows of a delimited text file, however an editor or a spreadsheet saved it."""
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Callable, Iterator, Sequence
+
+from lra.common.errors import InputError
+from lra.tasks.readers.sources import Member
+
+MAX_LINE_CHARACTERS = 16 * 2**20
+MAX_TITLE_LINES = 20
+SEPARATORS = "\t,;|"
+_WHOLE_NUMBER = re.compile(r"\+?([0-9]{1,18})(?:[.,]0{0,2})?")  # 1,000 is not one
+_UNDECODABLE = re.compile("[\udc80-\udcff]")
+
+
+def whole_number(cell: str) -> int | None:
+    """The value of `1`, `1.0` or `1,0`."""
+    match = _WHOLE_NUMBER.fullmatch(cell)
+    return int(match[1]) if match else None
+
+
+def class_number(cell: str, classes: int, where: str) -> int:
+    label = whole_number(cell)
+    if label is None or label >= classes:
+        raise InputError(f"{where}: the label {cell[:40]!r} is not one of 0 to {classes - 1}.")
+    return label
+
+
+def lines(member: Member, encoding: str = "utf-8-sig") -> Iterator[str]:
+    """The lines of a text file, each ending in at most a plain newline."""
+    with io.TextIOWrapper(member.open(), encoding, "surrogateescape") as file:
+        for number in itertools.count(1):
+            try:
+                line = file.readline(MAX_LINE_CHARACTERS + 1)
+            except UnicodeError as error:
+                raise InputError(f"{member.where}:{number}: not {encoding} text.") from error
+            if not line:
+                return
+            if "\0" in line or (not line.isascii() and _UNDECODABLE.search(line)):
+                name = encoding.removesuffix("-sig").upper()
+                raise InputError(f"{member.where}:{number}: not {name} text. Save it as UTF-8.")
+            if len(line) > MAX_LINE_CHARACTERS:
+                raise InputError(
+                    f"{member.where}:{number}: longer than {MAX_LINE_CHARACTERS:,} characters."
+                )
+            yield line
+
+
+def rows(
+    member: Member,
+    columns: Sequence[str],
+    *,
+    is_record: Callable[[list[str]], bool] | None = None,
+    quoted: bool = False,
+    encoding: str = "utf-8-sig",
+) -> Iterator[tuple[str, list[str]]]:
+    """Yield ("file:line", the cells of `columns`) for each row that is not empty.
+
+    A header may name the columns in any order and case. Without one, `is_record` recognises the
+    first row. Only with `quoted` can a cell in quotes run over several lines.
+    """
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
+    stream = lines(member, encoding)
+    opening = list(itertools.islice(stream, MAX_TITLE_LINES + 1))
+    skipped, separator, header = _find_start(member, opening, columns, is_record)
+    places = [header.index(_heading(column)) for column in columns]
+    body = itertools.chain(opening[skipped:], stream)
+    records = (_quoted_records if quoted else _plain_records)(body, separator)
+    number = skipped + 1
+    try:
+        for lines_read, cells in records:
+            where, number = f"{member.where}:{number}", skipped + lines_read + 1
+            cells = [cell.strip() for cell in cells]
+            if not any(cells) or _repeats(cells, header):
+                continue
+            if len(cells) < len(header) or any(cells[len(header) :]):
+                raise InputError(
+                    f"{where}: {len(cells)} columns, expected {len(header)} ({', '.join(header)})."
+                )
+            yield where, [cells[place] for place in places]
+    except csv.Error as error:
+        raise InputError(
+            f"{member.where}:{number}: a quoted cell is not closed properly ({error})."
+            + (" If quotes are plain text in this file, set quoted = false." if quoted else "")
+        ) from error
+
+
+def _find_start(
+    member: Member,
+    opening: list[str],
+    columns: Sequence[str],
+    is_record: Callable[[list[str]], bool] | None,
+) -> tuple[int, str, list[str]]:
+    """How many lines precede the first row, the separator, and the names of the columns."""
+    names = [_heading(column) for column in columns]
+    for (index, line), separator in itertools.product(enumerate(opening), SEPARATORS):
+        cells = [cell.strip() for cell in next(csv.reader([line], delimiter=separator))]
+        while cells and not cells[-1]:
+            cells.pop()
+        header = [_heading(cell) for cell in cells]
+        if set(names) <= set(header):
+            if repeated := [name for name in names if header.count(name) > 1]:
+                raise InputError(f"{member.where}:{index + 1}: two columns are {repeated[0]!r}.")
+            return index + 1, separator, header
+        if cells and is_record and is_record(cells) and (len(cells) > 1 or separator == "|"):
+            return index, separator, names
+    first = next(((n, line.strip()) for n, line in enumerate(opening, 1) if line.strip()), None)
+    if first is None:
+        raise InputError(f"{member.where}: the file is empty.")
+    raise InputError(
+        f"{member.where}:{first[0]}: expected the columns {', '.join(columns)}, "
+        f"but the file begins with {first[1][:80]!r}."
+    )
+
+
+def _heading(cell: str) -> str:
+    return re.sub(r"[\s_-]+", "_", cell[:200].casefold())
+
+
+def _repeats(cells: list[str], header: list[str]) -> bool:
+    """Files that were joined end to end have their header more than once."""
+    return all(_heading(cell) == name for cell, name in zip(cells, header, strict=False)) and (
+        len(cells) >= len(header)
+    )
+
+
+def _quoted_records(body: Iterator[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(body, delimiter=separator, strict=True, skipinitialspace=True)
+    return ((reader.line_num, cells) for cells in reader)
+
+
+def _plain_records(body: Iterator[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+    """One row a line. Quotes are text, except around a whole cell, where spreadsheets add them."""
+    for number, line in enumerate(body, 1):
+        if separator != "\t":
+            yield number, next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        else:
+            yield number, [_unquote(cell.strip()) for cell in line.split("\t")]
+
+
+def _unquote(cell: str) -> str:
+    if len(cell) > 1 and cell[0] == cell[-1] == '"' and '"' not in cell[1:-1].replace('""', ""):
+        return cell[1:-1].replace('""', '"')
+    return cell
