@@ -91,7 +91,8 @@ class Dataset:
             offsets = np.load(path / OFFSETS_FILE)
             if not len(tokens) == offsets[self.manifest.documents] == self.manifest.tokens:
                 raise ValueError(f"{TOKENS_FILE} has the wrong size")
-            self.max_length = max_length or int(np.diff(offsets).max())
+            self.longest = int(np.diff(offsets).max())
+            self.max_length = max_length or self.longest
             self.splits = {
                 split: Split(
                     tokens,
@@ -106,10 +107,12 @@ class Dataset:
             raise damaged(path, error) from error
         self.train, self.validation, self.test = self.splits.values()
         self.downscaled = self.train.downscaled
-        longest = np.concatenate([s.full_lengths.max(axis=1) for s in self.splits.values()])
-        self.longest = int(longest.max())
         # A downscaled image counts too: the model does not see all of it.
-        self.truncated = int((longest > self.max_length).sum())
+        self.truncated = self.longer_than(self.max_length)
+
+    def longer_than(self, length: int) -> int:
+        """How many examples, over all splits, have an input of more than `length` tokens."""
+        return sum(int((s.full_lengths > length).any(axis=1).sum()) for s in self.splits.values())
 
 
 def open_dataset(path: Path, max_length: int | None = None) -> Dataset:

@@ -1,17 +1,19 @@
 """Takes a task's name and options to a prepared folder, doing only what is missing."""
 
+import contextlib
 import functools
 import shlex
-from collections.abc import Callable, Mapping
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from lra.common.errors import InputError
 from lra.tasks.core.cache import Slot, data_root, locked
 from lra.tasks.core.dataset import open_dataset
-from lra.tasks.core.manifest import SYNTHETIC, Contents, read_manifest
+from lra.tasks.core.manifest import SPLITS, SYNTHETIC, Contents, read_manifest
 from lra.tasks.core.progress import say
-from lra.tasks.core.standard import DownloadedTask
+from lra.tasks.core.standard import DownloadedTask, GeneratedTask
 from lra.tasks.core.task import TASKS
 from lra.tasks.core.writer import Writer
 
@@ -96,3 +98,20 @@ def prepare(
     folder = request.obtain(functools.partial(request.task.build, root=request.root), again=force)
     open_dataset(folder)  # refuses damaged data
     return folder
+
+
+@contextlib.contextmanager
+def prepare_preview(
+    name: str, options: Mapping[str, Any], data_dir: Path | None, count: int
+) -> Iterator[Path]:
+    """A folder to look at: the prepared data, or else a few examples that are not kept."""
+    request = _Request(name, options, data_dir)
+    if folder := request.slot.current(request.stamp):
+        yield folder
+        return
+    say(f"{name} is not prepared, so this is a preview. To prepare it: {request.command}")
+    if isinstance(request.task, GeneratedTask):
+        options = {**options, **{f"{split}_examples": count for split in SPLITS}}
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        length = request.task.max_length
+        yield ensure_prepared(name, options, Path(scratch), max_length=length, offline=True)

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lra.tasks.generators.outlook import Outlook
 from lra.tasks.generators.strokes import FIRST_HEADINGS, STYLES, Strokes
 
 DASHES = {"easy": 6, "intermediate": 9, "hard": 14}
-_PIXELS_PER_DRAW = 2**22
+_PIXELS_PER_DRAW = 2**23
 _TURN_ATTEMPTS = 3
 _DISTRACTOR_ATTEMPTS = 5
 _START_CANDIDATES = 32
@@ -60,12 +61,8 @@ class _Board:
 
     @classmethod
     def empty(cls, count: int, strokes: Strokes) -> "_Board":
-        def framed(frame: int) -> np.ndarray:
-            inside = np.zeros(2 * [strokes.size - 2 * frame], np.uint8)
-            canvas = np.pad(inside, strokes.margin + frame, constant_values=255)
-            return np.tile(canvas, (count, 1, 1))
-
-        return cls(framed(1), framed(1 + strokes.gap), strokes)
+        claims, shadows = (np.tile(strokes.frame(t), (count, 1, 1)) for t in (1, 1 + strokes.gap))
+        return cls(claims, shadows, strokes)
 
     def copy_of(self, images: np.ndarray) -> "_Board":
         return _Board(self.claims.pixels[images], self.shadows.pixels[images], self.strokes)
@@ -77,12 +74,12 @@ class _Board:
 
 def draw_images(seed: int, size: int, difficulty: str) -> Generator[tuple[bytes, int], None, None]:
     """An endless stream of (pixels, label) in which the labels alternate."""
-    tables = [Strokes(size, gap) for gap in STYLES[size].gaps]
+    outlooks = [Outlook(Strokes(size, gap), DASHES[difficulty]) for gap in STYLES[size].gaps]
     workers = min(8, os.cpu_count() or 1)
 
     def draw(number: int) -> Iterator[tuple[bytes, int]]:
         rng = np.random.default_rng([seed, number])
-        parts = [_draw(rng, strokes, DASHES[difficulty]) for strokes in tables]
+        parts = [_draw(rng, outlook) for outlook in outlooks]
         # Pairs keep the labels alternating while the gaps are mixed.
         pairs = rng.permutation(np.concatenate(parts).reshape(-1, 2, size, size))
         return zip(map(np.ndarray.tobytes, pairs.reshape(-1, size, size)), itertools.cycle((0, 1)))
@@ -94,17 +91,18 @@ def draw_images(seed: int, size: int, difficulty: str) -> Generator[tuple[bytes,
                 yield from drawn
 
 
-def _draw(rng: np.random.Generator, strokes: Strokes, dashes: int) -> np.ndarray:
+def _draw(rng: np.random.Generator, outlook: Outlook) -> np.ndarray:
     """Some images, an even number of them, of which the odd ones have connected dots."""
-    board, paths = _long_paths(rng, strokes, dashes)
+    strokes = outlook.strokes
+    board, paths = _long_paths(rng, outlook)
     everyone = np.arange(len(paths.places))
     ink = _Canvases(np.zeros_like(board.claims.pixels, np.float32), strokes)
     _paint(ink, everyone, paths, strokes.ink * np.float32(strokes.style.path_contrast))
-    short = dashes // 3
-    faint = strokes.ink * np.float32(strokes.style.distractor_contrast)
+    short = outlook.dashes // 3
+    bold = strokes.ink * np.float32(strokes.style.distractor_contrast)
     for _ in range(strokes.style.distractor_dashes // short):
         for placed, distractors in _distractors(rng, board, short):
-            _paint(ink, placed, distractors, faint)
+            _paint(ink, placed, distractors, bold)
 
     # Only the dots depend on the label, so the paths cannot give it away.
     marked = rng.integers(0, 2, len(everyone))
@@ -121,17 +119,22 @@ def _paint(ink: _Canvases, images: np.ndarray, paths: _Paths, stamps: np.ndarray
         ink.draw(images, paths.places[:, path, dash], stamps[paths.strokes[:, path, dash]])
 
 
-def _long_paths(rng: np.random.Generator, strokes: Strokes, dashes: int) -> tuple[_Board, _Paths]:
+def _long_paths(rng: np.random.Generator, outlook: Outlook) -> tuple[_Board, _Paths]:
     """Two paths that start near the centre, in those attempts where neither got stuck."""
-    count = _PIXELS_PER_DRAW // strokes.size**2 // len(strokes.style.gaps)
+    strokes = outlook.strokes
+    count = _PIXELS_PER_DRAW // strokes.size**2
     distance = strokes.style.seed_distance
-    first = rng.integers(2 * distance, strokes.size - 2 * distance - 2, (count, 2))
-    bearing = rng.uniform(0, 2 * np.pi, count)
+    # Few of the candidate starts are kept, so that the same one is seldom drawn twice.
+    candidates = 16 * count
+    first = rng.integers(2 * distance, strokes.size - 2 * distance - 2, (candidates, 2))
+    bearing = rng.uniform(0, 2 * np.pi, candidates)
     second = first + np.rint(distance * np.stack([np.sin(bearing), np.cos(bearing)], axis=1))
     starts = strokes.flat(np.stack([first, second], axis=1) + strokes.margin)
-    board = _Board.empty(count, strokes)
     openings = strokes.turns + rng.integers(0, FIRST_HEADINGS, starts.shape)
-    complete, paths = _grow(rng, board, starts, openings, dashes)
+    odds = outlook.of_start(starts, openings).prod(axis=1, dtype=float)
+    chosen = rng.choice(candidates, count, p=odds / odds.sum())
+    board = _Board.empty(count, strokes)
+    complete, paths = _grow(rng, board, starts[chosen], openings[chosen], outlook.dashes, outlook)
     complete = complete[: len(complete) // 2 * 2]
     return board.copy_of(complete), _Paths(paths.places[complete], paths.strokes[complete])
 
@@ -141,7 +144,7 @@ def _distractors(
 ) -> Iterator[tuple[np.ndarray, _Paths]]:
     """Add one short path to each image that has room. Yields the images and their new paths."""
     strokes = board.strokes
-    waiting = np.arange(len(board.claims.pixels))
+    waiting = np.flatnonzero(rng.random(len(board.claims.pixels)) < strokes.style.distractor_chance)
     for _ in range(_DISTRACTOR_ATTEMPTS):
         openings = strokes.turns + rng.integers(0, FIRST_HEADINGS, (len(waiting), 1))
         rows, columns = rng.integers(0, strokes.size, (2, len(waiting), _START_CANDIDATES))
@@ -160,7 +163,12 @@ def _distractors(
 
 
 def _grow(
-    rng: np.random.Generator, board: _Board, starts: np.ndarray, openings: np.ndarray, dashes: int
+    rng: np.random.Generator,
+    board: _Board,
+    starts: np.ndarray,
+    openings: np.ndarray,
+    dashes: int,
+    outlook: Outlook | None = None,
 ) -> tuple[np.ndarray, _Paths]:
     """Extend the paths of each image in turn. Returns the images in which all were completed."""
     places, strokes = np.zeros((2, *starts.shape, dashes), np.intp)
@@ -168,10 +176,14 @@ def _grow(
     pivots = starts + board.strokes.first_pivot[openings]
     alive = np.arange(len(starts))
     for dash, path in itertools.product(range(1, dashes), range(starts.shape[1])):
-        pivots[alive, path] += board.strokes.advance[strokes[alive, path, dash - 1]]
-        turns = _choose_turns(
-            rng, board, alive, pivots[alive, path], strokes[alive, path, dash - 1]
-        )
+        previous = strokes[alive, path, dash - 1]
+        pivots[alive, path] += board.strokes.advance[previous]
+        here = pivots[alive, path]
+        room = 255 - board.shadows.at(alive, here[:, None] + board.strokes.ring)
+        odds = board.strokes.turn_weights[previous] * room
+        if outlook:
+            odds = outlook.steer(rng, odds, dash, here, previous)
+        turns = _choose_turns(rng, board, alive, here, odds)
         alive, turns = alive[turns >= 0], turns[turns >= 0]
         places[alive, path, dash] = pivots[alive, path] + board.strokes.ring[turns]
         strokes[alive, path, dash] = turns
@@ -186,14 +198,13 @@ def _choose_turns(
     board: _Board,
     images: np.ndarray,
     pivots: np.ndarray,
-    previous: np.ndarray,
+    odds: np.ndarray,
 ) -> np.ndarray:
-    """Each path's next stroke, favouring straight ahead and free space, or -1 at a dead end."""
+    """Each path's next stroke, drawn by `odds`, or -1 at a dead end."""
     strokes = board.strokes
-    room = 255 - board.shadows.at(images, pivots[:, None] + strokes.ring)
-    odds = (strokes.turn_weights[previous] * room).cumsum(axis=1)
+    odds = odds.cumsum(axis=1)
     turns = np.full(len(images), -1)
-    undecided = np.flatnonzero(odds[:, -1] > 0.03)
+    undecided = np.flatnonzero(odds[:, -1] > 0)
     for _ in range(_TURN_ATTEMPTS):
         drawn = rng.random(len(undecided)) * odds[undecided, -1]
         tried = (odds[undecided] > drawn[:, None]).argmax(axis=1)

@@ -22,14 +22,16 @@ class Style(NamedTuple):
     seed_distance: int  # between the starts of the two long paths
     continuity: float  # higher is straighter
     distractor_dashes: int  # at most, over all distractors
+    distractor_chance: float  # of each one being tried
     path_contrast: float
     distractor_contrast: float
 
 
 STYLES = {
-    32: Style(2, 0.5, (1,), 1.5, 7, 1.0, 20, 1.5, 2.0),
-    64: Style(5, 1.0, (1,), 2.5, 12, 1.8, 22, 0.8, 0.8),
-    128: Style(5, 1.5, (2, 3), 3.0, 20, 1.8, 35, 0.9, 0.9),
+    # The original places about one distractor of its five here. The chance is fitted to that.
+    32: Style(2, 0.5, (1,), 1.5, 7, 1.0, 20, 0.22, 1.5, 2.0),
+    64: Style(5, 1.0, (1,), 2.5, 12, 1.8, 22, 1.0, 0.8, 0.8),
+    128: Style(5, 1.5, (2, 3), 3.0, 20, 1.8, 35, 1.0, 0.9, 0.9),
 }
 
 
@@ -64,8 +66,8 @@ class Strokes:
         self.first_pivot = self.first_end + self.flat(np.ceil(-reach * forward))
 
         bend = np.abs(np.angle(np.exp(1j * (headings[:, None] - headings[: self.turns]))))
-        bend = np.minimum(bend * self.style.continuity, np.pi / 2)
-        self.turn_weights = (np.cos(bend) ** 2).astype(np.float32)
+        bend *= self.style.continuity
+        self.turn_weights = np.where(bend < 0.499 * np.pi, np.cos(bend) ** 2, 0).astype(np.float32)
 
         drawn = np.concatenate([-forward[: self.turns], forward[self.turns :]])
         lines = [self._line(direction) for direction in drawn]
@@ -80,6 +82,11 @@ class Strokes:
     def flat(self, offsets: np.ndarray) -> np.ndarray:
         """(row, column) offsets as offsets into a flattened canvas."""
         return (offsets @ [self.width, 1]).astype(np.intp)
+
+    def frame(self, thickness: int) -> np.ndarray:
+        """A canvas that is taken everywhere but inside the image's border."""
+        inside = np.zeros(2 * [self.size - 2 * thickness], np.uint8)
+        return np.pad(inside, self.margin + thickness, constant_values=255)
 
     @functools.cached_property
     def dot(self) -> np.ndarray:
