@@ -1,0 +1,107 @@
+"""Render a table as a LaTeX float. It needs the packages booktabs and graphicx."""
+
+import unicodedata
+from collections.abc import Iterable
+
+from lra.report.document import Cell, Table
+from lra.report.text import printable
+
+_COMMANDS = {
+    **{symbol: "\\" + symbol for symbol in "&%$#_{}"},
+    **{symbol: "{" + symbol + "}" for symbol in "[]*"},  # a line break before would swallow them
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "`": r"\textasciigrave{}",
+    '"': r"\texttt{\char34}",
+    "±": r"$\pm$",
+    "×": r"$\times$",
+    "✗": r"$\times$",
+    "–": r"\textendash{}",
+    "†": r"\dag{}",
+    "‡": r"\ddag{}",
+    "§": r"\S{}",
+}
+_PROSE_WIDTH = 30  # characters; a longer cell makes its column wrap
+
+
+def escape(text: str) -> str:
+    escaped = "".join(_COMMANDS.get(c) or _typesettable(c) for c in printable(text))
+    return escaped.replace("--", "-{}-").replace("--", "-{}-")  # twice, for runs of three
+
+
+def table_latex(table: Table) -> str:
+    lines = [
+        r"% Needs \usepackage{booktabs,graphicx}",
+        r"\begin{table}[tp]",
+        r"\centering\small",
+        rf"\caption{{\textbf{{{escape(table.title)}.}} {escape(table.caption)}}}",
+        rf"\label{{tab:lra-{table.name}}}",
+        r"\smallskip",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        rf"\begin{{tabular}}{{{_alignment(table)}}}",
+        r"\toprule",
+        *_header(table),
+    ]
+    for block in table.blocks:
+        lines.append(r"\midrule")
+        if block.title:
+            title = rf"\emph{{{escape(block.title)}}}"
+            lines.append(_row([rf"\multicolumn{{{len(table.headings)}}}{{l}}{{{title}}}"]))
+        lines += [_row([_label(row[0]), *map(_cell, row[1:])]) for row in block.rows]
+    lines += [r"\bottomrule", r"\end{tabular}}"]
+    if table.notes:
+        notes = "\n".join(map(escape, table.notes))
+        lines.append(rf"\par\smallskip\parbox{{\linewidth}}{{\footnotesize {notes}}}")
+    return "\n".join([*lines, r"\end{table}", ""])
+
+
+def _typesettable(character: str) -> str:
+    """pdfLaTeX stops at a character that it has no glyph for, so those are spelled out."""
+    accented_latin = character <= "ÿ" and unicodedata.normalize("NFD", character)[0].isascii()
+    return character if accented_latin else f"{{[}}U+{ord(character):04X}{{]}}"
+
+
+def _alignment(table: Table) -> str:
+    if not table.is_prose:
+        return "l" + "r" * (len(table.headings) - 1)
+    columns = zip(*(row for block in table.blocks for row in block.rows), strict=True)
+    return "".join(
+        "p{18em}" if max(len(cell.text) for cell in column) > _PROSE_WIDTH else "l"
+        for column in columns
+    )
+
+
+def _header(table: Table) -> list[str]:
+    lines = []
+    if any(heading.group for heading in table.headings):
+        spans, rules, start = [], [], 1
+        for group, width in table.groups:
+            spans.append(rf"\multicolumn{{{width}}}{{c}}{{{escape(group)}}}")
+            rules += [rf"\cmidrule(lr){{{start}-{start + width - 1}}}"] if group else []
+            start += width
+        lines += [_row(spans), " ".join(rules)]
+    lines.append(_row(escape(heading.title) for heading in table.headings))
+    warnings = [heading.warning for heading in table.headings]
+    if any(warnings):
+        lines.append(_row(text and rf"{{\scriptsize ({escape(text)})}}" for text in warnings))
+    return lines
+
+
+def _label(cell: Cell) -> str:
+    return escape(cell.text) + (rf"\textsuperscript{{{escape(cell.marks)}}}" if cell.marks else "")
+
+
+def _cell(cell: Cell) -> str:
+    text = escape(cell.text)
+    if cell.rank:
+        text = rf"\textbf{{{text}}}" if cell.rank == "best" else rf"\underline{{{text}}}"
+    # The marks take no width, so that digits stay aligned.
+    return text + (rf"\rlap{{\textsuperscript{{{escape(cell.marks)}}}}}" if cell.marks else "")
+
+
+def _row(cells: Iterable[str]) -> str:
+    return " & ".join(cells) + r" \\"
