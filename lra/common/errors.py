@@ -15,6 +15,10 @@ class InputError(Exception):
     """Bad arguments, config or data. The command line prints it and exits with status 2."""
 
 
+class CheckFailed(Exception):
+    """A plug-in breaks the attention contract. The command line exits with status 1."""
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     """Refuse a name, and offer the nearest known one."""
     choices = list(known)
@@ -34,7 +38,7 @@ def describe(error: BaseException) -> str:
     """An exception in brief, led by the last line of the user's own code that it passed."""
     if isinstance(error, SyntaxError):
         return f"{error.filename}:{error.lineno}: SyntaxError: {error.msg}"
-    summary = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+    summary = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:600]}"
     ours = (_PACKAGE, (_PACKAGE / "models").resolve(), (_PACKAGE / "tasks").resolve())
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         path = Path(frame.filename)

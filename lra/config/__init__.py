@@ -1,0 +1,1 @@
+"""From presets, config files and flags to a checked description of what to run."""

@@ -1,0 +1,1 @@
+"""What happens inside a worker process: building, training, scoring and timing one model."""

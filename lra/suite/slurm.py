@@ -1,0 +1,115 @@
+"""Cells as a Slurm job array. Each job is a small suite of one cell, so a requeued one resumes."""
+
+import contextlib
+import importlib.util
+import os
+import shutil
+import signal
+import subprocess
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+
+from lra.common.errors import InputError
+from lra.suite.cell import Cell
+from lra.suite.job import Code, Outcome
+from lra.suite.local import run_locally
+from lra.suite.progress import Display
+from lra.suite.station import Station
+from lra.suite.store import Store
+from lra.suite.supervisor import Policy, Supervisor
+
+_POLL_SECONDS = 5
+_MAX_ARRAY = 1000  # Slurm's default MaxArraySize is 1001
+
+
+class CellJob:
+    """What submitit runs on a node."""
+
+    def __call__(self, cell: Cell, folder: Path, code: Code, policy: Policy) -> None:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # pre-emption: save and leave
+        with contextlib.closing(Station(threading.Event())) as station:
+            supervisor = Supervisor(Store(folder), station, code, policy)
+            run_locally([cell], [supervisor], Display(Console(), 1), shared=False)
+
+    def checkpoint(self, *arguments: Any) -> Any:
+        """Makes submitit requeue the job when its time is nearly up."""
+        from submitit.helpers import DelayedSubmission
+
+        return DelayedSubmission(self, *arguments)
+
+
+def require_slurm() -> None:
+    if importlib.util.find_spec("submitit") is None:
+        raise InputError('--executor slurm needs the slurm extra: pip install ".[slurm]"')
+    if shutil.which("sbatch") is None or shutil.which("squeue") is None:
+        raise InputError("--executor slurm needs sbatch and squeue on the PATH.")
+
+
+def run_on_slurm(cells: list[Cell], supervisor: Supervisor, display: Display) -> None:
+    store, waiting = supervisor.store, []
+    for cell in cells:
+        record = store.record(cell)
+        # Whether an `oom` or a timing still holds is for the node to say, which has the device.
+        settled = record and cell.kind == "train" and record.status in ("ok", "diverged")
+        if record and settled and not record.fitted and supervisor.still_holds(cell, record):
+            display.skip()
+        else:
+            waiting.append(cell)
+    found = {cell.id: store.written_at(cell) for cell in waiting}
+    running: dict[str, Cell] = {}
+    try:
+        for start in range(0, len(waiting), _MAX_ARRAY):
+            running |= _submit(waiting[start : start + _MAX_ARRAY], supervisor)
+        if running:
+            display.say(
+                f"Submitted {len(running)} cells as Slurm job {', '.join(_arrays(running))}."
+            )
+        while running:
+            time.sleep(_POLL_SECONDS)
+            for job in running.keys() - _queued(running):
+                cell = running.pop(job)
+                record = store.record(cell)
+                unchanged = store.written_at(cell) == found[cell.id]
+                if record is None:
+                    reason = f"Slurm job {job} left no result; see {store.folder / 'cells/slurm'}"
+                    record = supervisor.save(cell, Outcome("error", reason))
+                    unchanged = False
+                display.skip() if unchanged else display.finish(cell, record, store.log(cell))
+    finally:
+        if running:  # the jobs save their state, and the same command continues them
+            subprocess.run(["scancel", *_arrays(running)], check=False)
+
+
+def _submit(cells: list[Cell], supervisor: Supervisor) -> dict[str, Cell]:
+    import submitit
+
+    policy, folder = supervisor.policy, supervisor.store.folder.resolve()
+    executor = submitit.SlurmExecutor(folder / "cells" / "slurm", max_num_timeout=1000)
+    given = {key.replace("_", "-"): value for key, value in policy.slurm.items()}
+    executor.update_parameters(
+        job_name="lra",
+        array_parallelism=policy.jobs if policy.jobs > 1 else len(cells),
+        additional_parameters={"requeue": True, "time": "4:00:00"} | given,
+    )
+    on_node = policy.model_copy(update={"jobs": 1})
+    try:
+        with executor.batch():
+            jobs = [executor.submit(CellJob(), c, folder, supervisor.code, on_node) for c in cells]
+    except submitit.core.utils.FailedJobError as error:
+        raise InputError(f"Slurm refused the jobs: {str(error).strip()}") from None
+    return {job.job_id: cell for job, cell in zip(jobs, cells, strict=True)}
+
+
+def _arrays(jobs: dict[str, Cell]) -> list[str]:
+    return sorted({job.partition("_")[0] for job in jobs})
+
+
+def _queued(jobs: dict[str, Cell]) -> set[str]:
+    """From squeue: submitit asks sacct, which needs an accounting database that not all have."""
+    command = ["squeue", "--noheader", "--all", "--array", "--format=%i", f"--user={os.getuid()}"]
+    listing = subprocess.run(command, capture_output=True, text=True, check=False)
+    return set(listing.stdout.split()) if listing.returncode == 0 else set(jobs)

@@ -1,0 +1,31 @@
+"""Work in threads that Ctrl-C and SIGTERM bring to an orderly stop."""
+
+import contextlib
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+
+
+@contextlib.contextmanager
+def terminate_as_interrupt() -> Iterator[None]:
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def run_stoppably(calls: Sequence[Callable[[], None]], stop: threading.Event) -> None:
+    """A signal, or an error in one call, sets `stop` and waits until all have ended."""
+    with ThreadPoolExecutor(len(calls)) as pool:
+        try:
+            futures = [pool.submit(call) for call in calls]
+            for future in wait(futures, return_when=FIRST_EXCEPTION).done:
+                future.result()
+        except BaseException:
+            stop.set()
+            raise

@@ -1,0 +1,94 @@
+"""Batches: their order, their arrangement into micro-batches, and the lengths those run at."""
+
+import collections
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from lra.training.layout import Layout
+
+_MAX_BUCKETS = 6
+_BUCKET_STEP = 128
+_WORTH_COMPILING = 0.04  # the share of tokens that one more bucket has to save
+
+Item = TypeVar("Item")
+Loaded = TypeVar("Loaded")
+
+
+class Batch(NamedTuple):
+    """Arrays whose leading axes are [shards, rounds, per_lane]."""
+
+    tokens: Any  # [..., segments, length]
+    lengths: Any  # [..., segments]
+    labels: Any
+    slots: Any  # an example's place in the batch, which keys its dropout; -1 for a filler
+
+
+def arrange(tokens: np.ndarray, lengths: np.ndarray, labels: np.ndarray, layout: Layout) -> Batch:
+    """Group examples of like length, and top up a short batch with fillers."""
+    slots = _slots(lengths, layout)
+    return Batch(
+        tokens[slots].astype(np.int32, copy=False),
+        np.where(slots[..., None] >= 0, lengths[slots], 1).astype(np.int32),
+        labels[slots].astype(np.int32),
+        slots,
+    )
+
+
+def _slots(lengths: np.ndarray, layout: Layout) -> np.ndarray:
+    slots = np.full((layout.rounds, layout.shards, layout.per_lane), -1, np.int32)
+    slots.flat[: len(lengths)] = np.argsort(-lengths.max(axis=1).astype(int), kind="stable")
+    slots[1::2] = slots[1::2, ::-1].copy()  # deal back and forth, so that shards finish together
+    return np.ascontiguousarray(slots.swapaxes(0, 1))
+
+
+def choose_buckets(lengths: np.ndarray, max_length: int, layout: Layout) -> tuple[int, ...]:
+    """The few lengths that micro-batches run at, chosen to waste the fewest tokens."""
+    draws = np.random.default_rng(0).integers(len(lengths), size=(64, layout.batch_size))
+    needed = []
+    for batch in lengths[draws]:
+        slots = _slots(batch, layout)
+        needed.append(np.where(slots >= 0, batch.max(axis=1)[slots], 1).max(axis=2).ravel())
+    longest = np.concatenate(needed)
+
+    def cost(buckets: list[int]) -> int:
+        edges = np.sort(buckets)
+        return int(edges[np.searchsorted(edges, longest)].sum())
+
+    buckets = [max_length]
+    step = _BUCKET_STEP * max(1, max_length // (64 * _BUCKET_STEP))
+    # Each bucket is compiled, which costs more than it saves on short sequences.
+    while len(buckets) < min(_MAX_BUCKETS, max_length // 400):
+        extended = min(([*buckets, edge] for edge in range(step, max_length, step)), key=cost)
+        if cost(extended) > (1 - _WORTH_COMPILING) * cost(buckets):
+            break
+        buckets = extended
+    return tuple(sorted(buckets))
+
+
+def training_indices(step: int, batch_size: int, examples: int, seed: int) -> np.ndarray:
+    """The examples of a step. Each epoch is a new shuffle, and no state is needed to resume."""
+    epochs, places = np.divmod(step * batch_size + np.arange(batch_size), examples)
+    return np.concatenate(
+        [_shuffle(seed, int(e), examples)[places[epochs == e]] for e in np.unique(epochs)]
+    )
+
+
+@functools.lru_cache(maxsize=2)
+def _shuffle(seed: int, epoch: int, examples: int) -> np.ndarray:
+    return np.random.default_rng([seed, epoch]).permutation(examples)
+
+
+def prefetch(load: Callable[[Item], Loaded], items: Iterable[Item]) -> Iterator[Loaded]:
+    """`map`, a few items ahead in another thread, so that the device never waits for data."""
+    with ThreadPoolExecutor(1) as pool:
+        ahead: collections.deque[Future[Loaded]] = collections.deque()
+        for item in items:
+            ahead.append(pool.submit(load, item))
+            if len(ahead) > 2:
+                yield ahead.popleft().result()
+        for future in ahead:
+            yield future.result()

@@ -1,0 +1,100 @@
+"""Orbax checkpoints: all that is needed to continue a run exactly, and its best weights."""
+
+import threading
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import orbax.checkpoint as ocp
+import pydantic
+
+from lra.common.errors import InputError
+from lra.models.core.functional import Weights
+from lra.records import CurvePoint
+from lra.training.steps import TrainState
+from lra.training.timing import Meter
+
+FORMAT_VERSION = 1
+
+
+class History(pydantic.BaseModel):
+    format_version: int = FORMAT_VERSION
+    curve: list[CurvePoint] = []
+    meter: Meter = Meter()
+    timed_on: str = ""  # timings from other hardware are dropped on resuming
+
+    @property
+    def best(self) -> CurvePoint:
+        return max(self.curve, key=lambda p: (p.validation_accuracy, -p.validation_loss))
+
+
+class Snapshot(NamedTuple):
+    """A run between two steps, on the host. Data order and dropout follow from the step."""
+
+    state: TrainState
+    best: Weights
+    history: History
+
+
+class Checkpoints:
+    """Keeps the latest snapshot, so that another thread can save it while a step is running."""
+
+    def __init__(self, folder: Path) -> None:
+        self.latest: Snapshot | None = None
+        self._folder = folder.resolve()
+        self._lock = threading.Lock()
+        # Every host holds the whole state: the first one writes, and none waits for another.
+        self._writes = jax.process_index() == 0
+        alone = ocp.options.MultiprocessingOptions(
+            primary_host=jax.process_index(), active_processes={jax.process_index()}
+        )
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self._manager = ocp.CheckpointManager(
+            self._folder,
+            options=ocp.CheckpointManagerOptions(
+                max_to_keep=1,
+                create=False,
+                cleanup_tmp_directories=self._writes,
+                enable_async_checkpointing=False,
+                multiprocessing_options=alone,
+            ),
+        )
+
+    def save(self) -> None:
+        with self._lock:
+            snapshot = self.latest
+            if snapshot is None or not self._writes:
+                return
+            step = int(snapshot.state.step)
+            if step != self._manager.latest_step():
+                items = ocp.args.Composite(
+                    arrays=ocp.args.StandardSave(_by_name(snapshot)),
+                    history=ocp.args.JsonSave(snapshot.history.model_dump()),
+                )
+                self._manager.save(step, args=items, force=True)
+
+    def restore(self, like: Snapshot) -> Snapshot | None:
+        step = self._manager.latest_step()
+        if step is None:
+            return None
+        try:
+            found = self._manager.restore(step, ocp.args.Composite(history=ocp.args.JsonRestore()))
+            if (version := found.history["format_version"]) != FORMAT_VERSION:
+                raise ValueError(f"format {version}; this lra reads format {FORMAT_VERSION}")
+            wanted = _by_name(like)
+            items = ocp.args.Composite(arrays=ocp.args.StandardRestore(wanted))
+            arrays = self._manager.restore(step, items).arrays
+            history = History.model_validate(found.history)
+        except (OSError, ValueError, KeyError) as error:
+            raise InputError(
+                f"{self._folder}: cannot read this checkpoint ({str(error)[:200]}). Delete the "
+                "folder to train the cell from the start."
+            ) from error
+        state, best = jax.tree.structure(like[:2]).unflatten(arrays[name] for name in wanted)
+        return Snapshot(state, best, history)
+
+
+def _by_name(snapshot: Snapshot) -> dict[str, Any]:
+    leaves = jax.tree.leaves_with_path((snapshot.state, snapshot.best))
+    return {jax.tree_util.keystr(p, simple=True, separator="-"): np.asarray(x) for p, x in leaves}

@@ -1,0 +1,128 @@
+"""The one training loop."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from lra.common.errors import InputError
+from lra.records import CurvePoint
+from lra.training.batches import prefetch, training_indices
+from lra.training.checkpoints import Checkpoints, History, Snapshot
+from lra.training.curves import CurveWriter
+from lra.training.runtime import describe_device
+from lra.training.scoring import score
+from lra.training.session import Session
+from lra.training.timing import Meter, calls_per_window, timed
+
+# The host looks at the device this often. It is also the most work that a stop can lose.
+_WINDOW_SECONDS = 2.0
+
+
+class Training:
+    """Train from the last checkpoint, if any, then test the weights that validated best."""
+
+    def __init__(self, session: Session, folder: Path) -> None:
+        self._session = session
+        self._settings = session.cell.settings
+        self._folder = folder
+        self.checkpoints = Checkpoints(folder / "checkpoints")
+        start = session.steps.initial_state(session.cell.seed)
+        fresh = Snapshot(start, start.weights, History())
+        restored = self.checkpoints.restore(fresh)
+        self._host, self._best, self._history = restored or fresh
+        self._resumed_from = int(self._host.step)
+
+    def run(self, checkpoint_seconds: float, on_progress: Callable[[int], None]) -> dict[str, Any]:
+        session, steps = self._session, self._session.steps
+        self._state = steps.place(self._host)
+        self._train_step = session.compile(steps.train, self._state)
+        self._score_step = session.compile(steps.score, self._state.weights)
+        hardware = f"{describe_device(self._settings.devices)} {steps.layout}"
+        if self._history.timed_on != hardware:
+            self._history.meter, self._history.timed_on = Meter(), hardware
+        self._train(checkpoint_seconds, on_progress)
+        memory, method = session.peak_memory(self._train_step)
+        test = score(session, self._score_step, steps.place(self._best), session.data.test)
+        return {
+            "accuracy": test.accuracy,
+            "test_examples": test.examples,
+            "final_loss": self._history.curve[-1].train_loss,
+            "best_step": self._history.best.step,
+            "resumed_from_step": self._resumed_from,
+            "curve": self._history.curve,
+            "train_rate": self._history.meter.rate(),
+            "eval_rate": test.rate,
+            "peak_memory_bytes": memory,
+            "memory_method": method,
+        }
+
+    def rescore(self) -> dict[str, Any]:
+        """The test accuracy of the saved best weights."""
+        if not self._history.curve:
+            raise InputError(f"{self._folder} holds no checkpoint with validated weights.")
+        weights = self._session.steps.place(self._best)
+        step = self._session.compile(self._session.steps.score, weights)
+        test = score(self._session, step, weights, self._session.data.test)
+        return {"accuracy": test.accuracy, "test_examples": test.examples}
+
+    def _train(self, checkpoint_seconds: float, on_progress: Callable[[int], None]) -> None:
+        settings, session, step = self._settings, self._session, self._resumed_from
+        split, size, count = session.data.train, settings.batch_size, settings.evaluations
+        batches = prefetch(
+            lambda at: session.load(
+                split, training_indices(at, size, len(split), session.cell.seed)
+            ),
+            range(step, settings.steps),
+        )
+        validations = {-(-settings.steps * (n + 1) // count) for n in range(count)}
+        curves = CurveWriter(self._folder, step) if jax.process_index() == 0 else None
+
+        def advance() -> Any:
+            self._state = self._train_step(self._state, next(batches))
+            return self._state
+
+        window, saved_at = 1, time.monotonic()
+        while step < settings.steps:
+            window = min(window, min(at for at in validations if at > step) - step)
+            loss_before = float(self._host.loss_sum)
+            seconds, _ = timed(advance, window)
+            if step > self._resumed_from or step + window == settings.steps:  # not the warm-up
+                self._history.meter.add(window * size, seconds)
+            step += window
+            self._host = jax.tree.map(np.array, self._state)
+            watched = jax.tree.leaves((self._host.loss_sum, self._host.weights.params))
+            if not all(np.isfinite(leaf).all() for leaf in watched):
+                raise FloatingPointError(f"the loss or the weights are not finite by step {step}")
+            values = {"train/loss": (float(self._host.loss_sum) - loss_before) / window}
+            if step in validations:
+                values |= self._validate(step)
+            if curves:
+                curves.add(step, values)
+            history = self._history.model_copy(deep=True)
+            self.checkpoints.latest = Snapshot(self._host, self._best, history)
+            if step == settings.steps or time.monotonic() - saved_at >= checkpoint_seconds:
+                self.checkpoints.save()
+                saved_at = time.monotonic()
+            on_progress(step)
+            window = max(2, calls_per_window(seconds / window, _WINDOW_SECONDS))
+
+    def _validate(self, step: int) -> dict[str, float]:
+        session, curve = self._session, self._history.curve
+        result = score(session, self._score_step, self._state.weights, session.data.validation)
+        curve.append(
+            CurvePoint(
+                step=step,
+                train_loss=float(self._host.loss_sum) / (step - (curve[-1].step if curve else 0)),
+                validation_loss=result.loss,
+                validation_accuracy=result.accuracy,
+            )
+        )
+        if self._history.best.step == step:
+            self._best = self._host.weights
+        self._host = self._host._replace(loss_sum=np.float32(0))
+        self._state = self._state._replace(loss_sum=session.steps.place(self._host.loss_sum))
+        return {"validation/loss": result.loss, "validation/accuracy": result.accuracy}

@@ -1,0 +1,49 @@
+"""Starting JAX in a fresh process, and saying what it runs on."""
+
+import hashlib
+import os
+import platform
+from importlib.metadata import version
+
+import jax
+
+from lra.common.files import cache_dir
+from lra.records import Device
+from lra.suite.host import cpu_name, host_memory, usable_cores
+
+# XLA aborts on a flag that it does not know, so a suite first tries these in a spare process.
+TUNING_FLAGS = (
+    # Leave reductions to XLA's own loops, which fuse with their neighbours.
+    "--xla_cpu_experimental_ynn_fusion_type=dot",
+    "--xla_cpu_prefer_vector_width=512",
+    # By default XLA aborts when one lane reaches the end of a step 40 s before another.
+    "--xla_cpu_collective_call_terminate_timeout_seconds=86400",
+)
+
+
+def start(flags: tuple[str, ...] = TUNING_FLAGS, cpu_devices: int | None = None) -> None:
+    """Call this before the first JAX computation. Flags in the user's XLA_FLAGS win."""
+    os.environ["XLA_FLAGS"] = " ".join([*flags, os.environ.get("XLA_FLAGS", "")]).strip()
+    jax.config.update("jax_num_cpu_devices", cpu_devices or usable_cores())
+    if not jax.config.jax_compilation_cache_dir:
+        # Compiled CPU code is particular to the processor, and clusters share home folders.
+        processor = hashlib.sha256(cpu_name().encode()).hexdigest()[:8]
+        jax.config.update("jax_compilation_cache_dir", str(cache_dir() / "compiled" / processor))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def describe_device(count: int = 1) -> Device:
+    device, cores = jax.local_devices()[0], usable_cores()
+    name = device.device_kind
+    if device.platform == "cpu":
+        name = f"{cpu_name()} ({cores} core{'s' * (cores > 1)})"
+    return Device(platform=device.platform, name=name, count=count)
+
+
+def device_memory() -> int:
+    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit") or host_memory()
+
+
+def library_versions() -> dict[str, str]:
+    libraries = ("lra", "jax", "jaxlib", "flax", "optax", "numpy")
+    return {"python": platform.python_version()} | {name: version(name) for name in libraries}

@@ -1,0 +1,66 @@
+"""The encoder's parts. Activations are [features, batch, length]: see `lra.models.kernels`."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, Float
+
+from lra.models.kernels.precision import product, wide
+from lra.models.kernels.shapes import Heads
+
+Seed = tuple[int, ...]
+
+
+def normal_parameter(seed: Seed, std: float, *shape: int) -> nnx.Param:
+    """Drawn by NumPy from the part's own seed: every attention starts in the same encoder."""
+    return parameter(np.random.default_rng(seed).standard_normal(shape, np.float32) * std)
+
+
+def parameter(value: np.ndarray) -> nnx.Param:
+    return nnx.Param(jax.device_put(value.astype(np.float32)))
+
+
+class Dense(nnx.Module):
+    """A linear map of the first axis, computed in its input's precision."""
+
+    def __init__(self, inputs: int, outputs: int, seed: Seed, *, bias: bool = True) -> None:
+        self.kernel = normal_parameter(seed, inputs**-0.5, outputs, inputs)
+        self.bias = parameter(np.zeros(outputs)) if bias else None
+
+    def __call__(self, x: Float[Array, "inputs *rest"]) -> Float[Array, "outputs *rest"]:
+        y = product("oi,in->on", self.kernel[...], x.reshape(len(x), -1), x.dtype)
+        if self.bias is not None:
+            y += self.bias[...][:, None]
+        return y.astype(x.dtype).reshape(-1, *x.shape[1:])
+
+
+class LayerNorm(nnx.Module):
+    def __init__(self, width: int) -> None:
+        self.scale = parameter(np.ones(width))
+        self.bias = parameter(np.zeros(width))
+
+    def __call__(self, x: Float[Array, "width batch length"]) -> Float[Array, "width batch length"]:
+        centred = x - x.mean(axis=0)
+        unit = centred * jax.lax.rsqrt((centred * centred).mean(axis=0) + 1e-6)
+        return unit * self.scale[...][:, None, None] + self.bias[...][:, None, None]
+
+
+def position_angles(pairs: int, length: int) -> np.ndarray:
+    """[pairs, length] angles at wavelengths from 2π to 10,000·2π, in float64."""
+    return np.outer(10_000.0 ** (-np.arange(pairs) / pairs), np.arange(length))
+
+
+def sinusoids(width: int, length: int) -> np.ndarray:
+    angles = position_angles((width + 1) // 2, length)
+    return np.concatenate([np.sin(angles), np.cos(angles)])[:width].astype(np.float32)
+
+
+def rotate_by_position(x: Heads) -> Heads:
+    """Rotary positions (Su et al. 2021): q·k then depends on the two tokens' distance alone."""
+    pairs = x.shape[3] // 2
+    features = wide(x.mT)
+    angles = position_angles(pairs, x.shape[2])
+    cos, sin = (wave(angles).astype(features.dtype) for wave in (np.cos, np.sin))
+    a, b, odd_one = jnp.split(features, [pairs, 2 * pairs], axis=2)
+    return jnp.concatenate([a * cos - b * sin, a * sin + b * cos, odd_one], 2).astype(x.dtype).mT

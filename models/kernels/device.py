@@ -1,0 +1,33 @@
+"""What the kernels need to know about the device they are compiled for."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+
+def platform() -> str:
+    return jax.default_backend()
+
+
+def tile_scores() -> int:
+    """Scores computed at a time: what stays in one CPU core's cache, or what fills a GPU."""
+    return 2**17 if platform() == "cpu" else 2**26
+
+
+def min_queries() -> int:
+    """The fewest queries in a block of full attention, below which its products run slowly."""
+    return 64 if platform() == "cpu" else 512
+
+
+def cudnn_applies(q: Array, has_dropout: bool) -> bool:
+    """cuDNN's fused attention needs Ampere or later, half precision, and has no dropout in JAX."""
+    head_dim = q.shape[-1]
+    fits = q.dtype == jnp.bfloat16 and head_dim % 8 == 0 and head_dim <= 128
+    return platform() == "gpu" and fits and not has_dropout and cuda_generation() >= 8
+
+
+def cuda_generation() -> int:
+    """The major compute capability, or 0 on other makers' GPUs."""
+    device = jax.local_devices()[0]
+    is_cuda = "cuda" in device.client.platform_version.lower()
+    return int(device.compute_capability.partition(".")[0]) if is_cuda else 0
