@@ -1,6 +1,6 @@
 """Compares generated Pathfinder images with a sample in the layout of the LRA release.
 
-    python -m benchmarks.pathfinder SAMPLE [--sheet both.png] [--steps 4000]
+    python -m benchmarks.pathfinder SAMPLE [--sheet both.png] [--steps 10000]
 
 Prints pixel and dot statistics, how well simple cues predict the label, and with --steps the
 accuracy of a small convolutional network that is trained on generated images only.
@@ -17,9 +17,11 @@ from scipy import ndimage
 
 from lra import tasks
 from lra.tasks.core.shortcuts import linear_guesses
+from lra.tasks.generators.pathfinder import DASHES
 from lra.tasks.generators.strokes import Strokes
 
 SIDE = 32
+SAMPLE_SIZE = 2000
 DRAWS = 10  # generated sets, each as large as the sample, to show the spread due to chance
 FOLDS = 5
 Labelled = tuple[np.ndarray, np.ndarray]
@@ -100,6 +102,27 @@ def save_sheet(sample: np.ndarray, generated: np.ndarray, path: Path) -> None:
     Image.fromarray(sheet.repeat(4, axis=0).repeat(4, axis=1)).save(path)
 
 
+def generate(difficulty: str, train_examples: int) -> tuple[Labelled, Labelled]:
+    options = {"difficulty": difficulty, "train_examples": train_examples, "validation_examples": 1}
+    with tempfile.TemporaryDirectory() as scratch:
+        dataset = tasks.open_dataset(tasks.prepare("pathfinder", options, Path(scratch)))
+        return load(dataset.train), load(dataset.test)
+
+
+def learn(sample: Labelled, steps: int) -> None:
+    """Train one network on each difficulty in turn. On hard alone it stays long at chance."""
+    from flax import nnx
+
+    from benchmarks.pathfinder_network import Network, accuracy, train
+
+    network = Network(nnx.Rngs(0))
+    for difficulty, stage_steps in zip(DASHES, (steps // 4, steps // 4, steps // 2), strict=True):
+        training, test = generate(difficulty, 160_000)
+        train(network, *training, stage_steps)
+        print(f"Network on new {difficulty} images: {accuracy(network, *test):.1%}", flush=True)
+    print(f"The same network on the sample: {accuracy(network, *sample):.1%}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("sample", type=Path, help="an archive or folder with pathfinder32")
@@ -110,19 +133,13 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = tasks.prepare("pathfinder", {}, Path(scratch), source=arguments.sample)
         images, labels = load(*tasks.open_dataset(folder).splits.values())
-        sample = images[:2000], labels[:2000]
-        counts = {"train_examples": 160_000 if arguments.steps else 1, "validation_examples": 1}
-        generated = tasks.open_dataset(tasks.prepare("pathfinder", counts, Path(scratch)))
-        train, test = load(generated.train), load(generated.test)
-    print(*compare(sample, test), sep="\n", flush=True)
+    sample = images[:SAMPLE_SIZE], labels[:SAMPLE_SIZE]
+    _, generated = generate("hard", 1)
+    print(*compare(sample, generated), sep="\n", flush=True)
     if arguments.sheet:
-        save_sheet(sample[0], test[0], arguments.sheet)
+        save_sheet(sample[0], generated[0], arguments.sheet)
     if arguments.steps:
-        from benchmarks.pathfinder_network import accuracy, train_network
-
-        network = train_network(*train, arguments.steps)
-        print(f"Network on {len(test[1]):,} new generated images: {accuracy(network, *test):.1%}")
-        print(f"The same network on the sample: {accuracy(network, *sample):.1%}")
+        learn(sample, arguments.steps)
 
 
 if __name__ == "__main__":

@@ -7,24 +7,28 @@ from flax import nnx
 
 BATCH = 64
 WIDTH = 48
-BLOCKS = 5
+BLOCKS = 6
 
 
 class Network(nnx.Module):
-    """Two strided convolutions down to 8 x 8, residual convolutions there, and a max pool."""
+    """Two strided convolutions down to 8 x 8, residual convolutions there, and their mean."""
 
     def __init__(self, rngs: nnx.Rngs) -> None:
         self.fine = nnx.Conv(1, WIDTH // 2, (5, 5), strides=2, rngs=rngs)
         self.coarse = nnx.Conv(WIDTH // 2, WIDTH, (3, 3), strides=2, rngs=rngs)
         self.blocks = nnx.List(nnx.Conv(WIDTH, WIDTH, (3, 3), rngs=rngs) for _ in range(BLOCKS))
-        self.norms = nnx.List(nnx.BatchNorm(WIDTH, momentum=0.9, rngs=rngs) for _ in range(BLOCKS))
-        self.head = nnx.Linear(WIDTH, 2, kernel_init=nnx.initializers.zeros, rngs=rngs)
+        self.norms = nnx.List(
+            nnx.BatchNorm(width, momentum=0.9, rngs=rngs)
+            for width in [WIDTH // 2] + [WIDTH] * (BLOCKS + 1)
+        )
+        self.head = nnx.Linear(WIDTH, 2, rngs=rngs)
 
     def __call__(self, images: jax.Array) -> jax.Array:
-        features = self.coarse(nnx.relu(self.fine(images[..., None] / 64 - 0.3)))
-        for block, norm in zip(self.blocks, self.norms, strict=True):
+        first, *inner, last = self.norms
+        features = self.coarse(nnx.relu(first(self.fine(images[..., None] / 255))))
+        for block, norm in zip(self.blocks, inner, strict=True):
             features += block(nnx.relu(norm(features)))
-        return self.head(features.max(axis=(1, 2)))
+        return self.head(nnx.relu(last(features)).mean(axis=(1, 2)))
 
 
 @nnx.jit
@@ -39,19 +43,18 @@ def _step(
     return value
 
 
-def train_network(images: np.ndarray, labels: np.ndarray, steps: int) -> Network:
-    network = Network(nnx.Rngs(0))
+def train(network: Network, images: np.ndarray, labels: np.ndarray, steps: int) -> None:
     schedule = optax.warmup_cosine_decay_schedule(0, 3e-3, steps // 20, steps)
     optimizer = nnx.Optimizer(network, optax.adamw(schedule, weight_decay=0.05), wrt=nnx.Param)
     rng = np.random.default_rng(0)
+    network.train()
     losses = []
     for step in range(1, steps + 1):
         chosen = rng.integers(0, len(labels), BATCH)
         losses.append(float(_step(network, optimizer, images[chosen], labels[chosen])))
         if step % 500 == 0:
-            print(f"step {step}: loss {np.mean(losses[-500:]):.3f}", flush=True)
+            print(f"  step {step}: loss {np.mean(losses[-500:]):.3f}", flush=True)
     network.eval()
-    return network
 
 
 def accuracy(network: Network, images: np.ndarray, labels: np.ndarray) -> float:

@@ -93,7 +93,7 @@ class _Table(_Data):
                     if not cell:
                         raise InputError(f"{where}: the column {column!r} is empty.")
                 number = whole_number(label)
-                name = label.casefold() if number is None else str(number)
+                name = label if number is None else str(number)
                 writer.add(split, writer.label_for(name, where), *map(str.encode, texts))
             if not writer.count(split):
                 raise InputError(f"{path}: the file has no examples.")

@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import os
+import unicodedata
 from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
@@ -89,6 +90,7 @@ class Writer:
 
     def label_for(self, name: str, where: str) -> int:
         """A provisional label for a class name. `number_classes` makes them final."""
+        name = unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
         if name not in self._classes and len(self._classes) == MAX_CLASSES:
             raise InputError(f"{where}: more than {MAX_CLASSES:,} different labels.")
         return self._classes.setdefault(name, len(self._classes))
@@ -101,10 +103,12 @@ class Writer:
         final = {self._classes[name]: label for label, name in enumerate(names)}
         for examples in self._splits.values():
             examples[:] = [example._replace(label=final[example.label]) for example in examples]
-        trained = {example.label for example in self._splits["train"]}
+        trained = Counter(example.label for example in self._splits["train"])
         for label, name in enumerate(names):
             if label not in trained:
                 raise InputError(f"{where}: the class {name!r} has no training example.")
+        if rare := [name for label, name in enumerate(names) if trained[label] == 1]:
+            self.notes.append(f"Classes with one example, perhaps mistyped: {', '.join(rare[:9])}")
         return names
 
     def finish(self, contents: Contents) -> Manifest:
@@ -163,7 +167,7 @@ class Writer:
             seen = {example.digest for example in self._splits[earlier]}
             if shared := sum(example.digest in seen for example in self._splits[later]):
                 self.notes.append(
-                    f"In the source, {shared:,} {later} examples are in {earlier} too."
+                    f"The source has {shared:,} of the {later} examples in {earlier} too."
                 )
 
     def _fingerprint(self, contents: Contents) -> str:

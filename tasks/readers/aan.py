@@ -29,4 +29,4 @@ def read_aan(writer: Writer, source: Path) -> Contents:
 
 def _is_record(cells: list[str]) -> bool:
     """Anything with a label or many cells, so that a faulty first row is not taken for a title."""
-    return whole_number(cells[0]) is not None or sum(map(bool, cells)) >= len(COLUMNS) - 1
+    return whole_number(cells[0]) is not None or sum(map(bool, cells)) >= 3

@@ -33,7 +33,7 @@ class ClassFolders:
             return
         self.has_jpeg |= member.name.lower().endswith((".jpg", ".jpeg"))
         split = _SPLIT_BY_PREFIX[(match["split"] or "train")[:2].lower()]
-        label = self._writer.label_for(match["label"].casefold(), member.where)
+        label = self._writer.label_for(match["label"], member.where)
         self._writer.add(split, label, tokens)
 
     def finish(self, where: object) -> list[str]:

@@ -12,14 +12,16 @@ from lra.tasks.readers.sources import Member
 MAX_LINE_CHARACTERS = 16 * 2**20
 MAX_TITLE_LINES = 20
 SEPARATORS = "\t,;|"
-_WHOLE_NUMBER = re.compile(r"\+?([0-9]{1,18})(?:[.,]0{0,2})?")  # 1,000 is not one
+# Three digits after a comma might be thousands, so 1,000 is not taken for 1.
+_NUMBER = re.compile(r"\+?[0-9]{1,15}(\.[0-9]{0,20}|,[0-9]{1,2})?(e[+-]?0?[0-9])?", re.IGNORECASE)
 _UNDECODABLE = re.compile("[\udc80-\udcff]")
 
 
 def whole_number(cell: str) -> int | None:
-    """The value of `1`, `1.0` or `1,0`."""
-    match = _WHOLE_NUMBER.fullmatch(cell)
-    return int(match[1]) if match else None
+    """The value of `1`, `1.0`, `1,0` or `1.0e+00`."""
+    if _NUMBER.fullmatch(cell) and (value := float(cell.replace(",", "."))).is_integer():
+        return int(value)
+    return None
 
 
 def class_number(cell: str, classes: int, where: str) -> int:
