@@ -28,7 +28,9 @@ class _Layout:
 
     def heading(self, task: str | None) -> Heading:
         if task is _AVERAGE:
-            return Heading("Average")
+            # Anything but LRA's five tasks is flagged, lest it be quoted as the LRA score.
+            is_standard = [column.task for column in self.averaged] == names.STANDARD_TASKS
+            return Heading("Average", "" if is_standard else plural(len(self.averaged), "task"))
         column = self.columns.get(task)
         return Heading(names.task_title(task), column.data_warning if column else "")
 
@@ -58,7 +60,7 @@ def accuracy_table(comparison: Comparison, published: bool) -> Table:
     table = model_table(comparison, "accuracy", "Accuracy", description, columns)
     if _AVERAGE in layout.places:
         tasks = ", ".join(column.full_title for column in layout.averaged)
-        table.notes.append(f"Average: of {tasks}, for rows with a full result on each.")
+        table.notes.append(f"The average is of {tasks}, and needs a full result on each.")
     if names.PATH_X in layout.places:
         table.notes.append("Path-X stands outside the average. FAIL: no better than chance.")
     shortcuts = {name for column in comparison.columns for name in column.shortcuts}

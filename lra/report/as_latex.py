@@ -21,9 +21,9 @@ _COMMANDS = {
     "×": r"$\times$",
     "✗": r"$\times$",
     "–": r"\textendash{}",
-    "†": r"\dag{}",
-    "‡": r"\ddag{}",
-    "§": r"\S{}",
+    "†": r"$\dagger$",
+    "‡": r"$\ddagger$",
+    "§": r"$\S$",
 }
 _PROSE_WIDTH = 30  # characters; a longer cell makes its column wrap
 

@@ -10,8 +10,8 @@ _MEMORY_METHODS = {
     "allocator": "the allocator's peak",
 }
 _SOURCES = {
-    "synthetic": "synthetic stand-in, not the real task",
-    "generated": "generated here, not the released files",
+    "synthetic": "synthetic stand-in (not the real task)",
+    "generated": "generated (not the released files)",
 }
 
 
@@ -32,7 +32,9 @@ def setting(comparison: Comparison) -> str:
     facts: dict[str, Callable[[Column], object]] = {
         "Precision": lambda column: column.sample.settings.get("dtype"),
         "Batch": lambda column: column.sample.settings["batch_size"],
-        "Micro-batch": lambda column: column.micro_batch,
+        "Micro-batch" + " per device" * (comparison.sample.device.count > 1): lambda column: (
+            column.micro_batch
+        ),
     }
     if comparison.kind == "train":
         facts["Steps"] = lambda column: column.sample.settings.get("steps")
@@ -80,7 +82,7 @@ def _data(column: Column) -> str:
     assert data
     source = _SOURCES.get(data.source, data.source)
     if data.truncated:
-        return f"{source}, {plural(data.truncated, 'example')} cut to length"
+        return f"{source} ({plural(data.truncated, 'example')} cut to length)"
     return source
 
 
@@ -88,7 +90,7 @@ def _per_column(comparison: Comparison, read: Callable[[Column], object]) -> str
     values = by_value((column.title, _shown(read(column))) for column in comparison.columns)
     if len(values) == 1:
         return next(iter(values))
-    return "; ".join(f"{value} ({places})" for value, places in values.items())
+    return "; ".join(f"{value} for {places}" for value, places in values.items())
 
 
 def _shown(value: object) -> str:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from lra.report import captions
-from lra.report.cells import NO_VALUE, Format, model_table, ranked
+from lra.report.cells import Format, model_table, ranked
 from lra.report.comparisons import Column, Comparison, Model
 from lra.report.document import Heading, Table
 from lra.report.measures import PHASES, Cost, Measure, Phase, memory, rate
@@ -30,7 +30,7 @@ def baseline_notes(comparison: Comparison) -> list[str]:
 
 
 def _examples_table(comparison: Comparison, name: str) -> Table:
-    description = "Examples per second in the steady state, ± the deviation over timed windows."
+    description = "Steady-state mean ± standard deviation over timed windows."
     if comparison.kind == "train":
         description += " On each task's own batches, where padding is skipped."
     return _table(comparison, name, "Examples per second", description, rate, _with_spread)
@@ -40,7 +40,7 @@ def _steps_table(comparison: Comparison) -> Table:
     def steps(column: Column, model: Model, phase: Phase) -> Measure:
         return rate(column, model, phase).scaled(1 / column.sample.settings["batch_size"])
 
-    description = "Steps per second in the steady state. A step is one whole batch."
+    description = "In the steady state. A step is one whole batch."
     return _table(comparison, "steps", "Steps per second", description, steps, _plain)
 
 
@@ -53,7 +53,7 @@ def _speedup_table(comparison: Comparison, baseline: Model) -> Table:
 
     description = (
         f"Examples per second as a multiple of {baseline.name}'s at the same length. "
-        f"{NO_VALUE} where either has no comparable speed."
+        "A dash: one of the two has no comparable speed."
     )
     name, title = f"speedup-{baseline.label}", f"Speed-up over {baseline.name}"
     return _table(comparison, name, title, description, speedup, lambda _, v: f"{significant(v)}×")
@@ -66,7 +66,7 @@ def _memory_table(comparison: Comparison, name: str) -> Table:
     def peak(column: Column, model: Model, phase: Phase) -> Measure:
         return memory(column, model, phase).scaled(1 / size)
 
-    description = f"Peak memory per device in {unit}, from {captions.memory_method(comparison)}."
+    description = f"Per device, from {captions.memory_method(comparison)}."
     title = f"Peak memory, {unit}"
     return _table(comparison, name, title, description, peak, _plain, lowest_wins=True)
 

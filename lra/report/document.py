@@ -17,7 +17,7 @@ class Cell:
 @dataclass(frozen=True)
 class Heading:
     title: str
-    warning: str = ""  # "synthetic" or "generated"
+    warning: str = ""  # goes wherever the title goes, such as "synthetic"
     group: str = ""  # spans neighbouring columns
 
     @property

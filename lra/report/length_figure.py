@@ -13,7 +13,7 @@ from lra.report import captions, cells, measures, notes
 from lra.report.comparisons import Comparison, Model
 from lra.report.measures import PHASES, Cost, Measure, Phase
 from lra.report.palette import Look
-from lra.report.sheet import GREY, Panel, Sheet, model_line, tick_logarithmically
+from lra.report.sheet import GREY, Panel, Sheet, keep_y_ticks, model_line, tick_logarithmically
 from lra.report.text import by_value
 
 _PANEL = (4.2, 3.4)  # inches
@@ -114,6 +114,7 @@ def _draw(axes: Axes, comparison: Comparison, series: Series, looks: Mapping[Mod
     axes.set_ylim(low, low * (high / low) ** (1 / (1 - band)))
     tick_logarithmically(axes.yaxis)
     if rows:
+        keep_y_ticks(axes, low, high)
         axes.axhspan(high, axes.get_ylim()[1], color="#f3f3f3", linewidth=0, zorder=1)
 
 

@@ -55,8 +55,13 @@ def _usable(record: Record) -> Record:
         if getattr(record, name) is not None:
             counts[name] = getattr(record, name)
     for name, count in counts.items():
-        if not isinstance(count, int) or not 0 < count < 2**63:
+        if not isinstance(count, int) or count <= 0:
             raise InputError(f"damaged record ({name}: should be a positive whole number).")
+    for name, value in (dict(record) | counts).items():
+        if isinstance(value, int) and abs(value) >= 2**63:
+            raise InputError(f"damaged record ({name}: too large).")
+    if record.data and not all(0 <= share <= 1 for share in record.data.shortcuts.values()):
+        raise InputError("damaged record (data.shortcuts: should be between 0 and 1).")
     if record.kind == "train":
         needed = ["data", "accuracy", "test_examples"] if record.status == "ok" else ["data"]
         for name in needed:

@@ -33,7 +33,7 @@ def size_mark(comparison: Comparison, model: Model) -> str:
 
 
 def model_notes(comparison: Comparison) -> list[str]:
-    """Ways in which a model departs from the others. Each table carries these."""
+    """Ways in which the cells are not quite alike. Each table and figure carries these."""
     sizes, poolings, edited = [], [], []
     for model in comparison.models:
         cells = list(comparison.runs_of(model))
@@ -54,6 +54,9 @@ def model_notes(comparison: Comparison) -> list[str]:
         notes.insert(0, f"{OVERSIZED} {rule}: {'; '.join(sizes)}.")
     if edited:
         notes.append(f"The source code is not the same in every column: {', '.join(edited)}.")
+    micro_batches = {column.micro_batch for column in comparison.columns} - {None}
+    if comparison.kind == "speed" and len(micro_batches) > 1:
+        notes.append("The micro-batch changes with length: compare models at one length only.")
     return notes
 
 

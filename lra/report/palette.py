@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from matplotlib.typing import LineStyleType
+
 from lra.report.comparisons import Model
 from lra.report.names import BUILT_IN_MODELS
 
@@ -13,14 +15,14 @@ _COLOURS = [
     *("#332288", "#999933", "#882255", "#44AA99", "#DDCC77", "#AA4499", "#117733", "#663333"),
 ]
 _MARKERS = "osv^D<>ph*Pd8"  # no crosses, which mean failure; their number is coprime to 16
-_LINES = ("solid", "dashed", "dashdot")
+_LINES: tuple[LineStyleType, ...] = ("solid", "dashed", "dashdot")
 
 
 @dataclass(frozen=True)
 class Look:
     colour: str
     marker: str
-    line: str
+    line: LineStyleType
 
 
 def assign_looks(models: Iterable[Model]) -> dict[Model, Look]:

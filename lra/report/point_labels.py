@@ -14,8 +14,9 @@ Floats = NDArray[np.float64]
 _ANGLES = np.linspace(0, 2 * np.pi, 24, endpoint=False)
 _GAPS = np.array([2, 7, 13, 20, 28, 38, 50, 65, 85, 110, 140, 180])  # points from the bubble's edge
 _PADDING = 1.5
+_NEAR = 7  # a label this close to a bubble could be read as its own
 # What a place costs, on top of its distance: covering a label is ruled out, the rest is avoided.
-_ON_LABEL, _OUTSIDE, _ON_BUBBLE, _ON_LEADER, _NEARER_ANOTHER = 1e6, 1e5, 300, 45, 12
+_ON_LABEL, _OUTSIDE, _ON_BUBBLE, _ON_LEADER, _NEARER_ANOTHER = 1e6, 1e5, 300, 45, 20
 
 
 def label_points(
@@ -34,9 +35,10 @@ def label_points(
     ):
         x, y = to_data.transform(place / to_points)
         text.set_position((x, y))
-        text.set_zorder(10)
+        text.set(zorder=10, bbox={"color": "white", "alpha": 0.75, "pad": 0.5, "linewidth": 0})
         end = np.clip(centre, place - half, place + half)
-        if np.hypot(*(end - centre)) > radius + _GAPS[0] + 2:
+        beside = _clearance(place[None], half, centres, np.array(radii))[0] < _NEAR
+        if beside.sum() > 1 or np.hypot(*(end - centre)) > radius + _GAPS[0] + 2:
             xs, ys = to_data.transform(np.array([centre, end]) / to_points).T
             axes.add_artist(Line2D(xs, ys, color="#777777", linewidth=0.5, zorder=9))
 
@@ -56,9 +58,7 @@ def _arrange(centres: Floats, radii: Floats, halves: Floats, frame: Floats) -> F
         options = anchors + half * np.clip(2 * directions, -1, 1)
         down = ~np.isnan(places[:, 0])
         boxes, box_halves = places[down], halves[down]
-        # From each option's box to each bubble's edge.
-        outside_box = np.maximum(np.abs(options[:, None] - centres) - half, 0)
-        clearance = np.linalg.norm(outside_box, axis=-1) - radii
+        clearance = _clearance(options, half, centres, radii)
         leader_ends = np.clip(centres[down], boxes - box_halves, boxes + box_halves)
         their_leaders = _along(centres[down], leader_ends)
         own_leaders = _along(np.broadcast_to(centre, anchors.shape), anchors)
@@ -68,7 +68,7 @@ def _arrange(centres: Floats, radii: Floats, halves: Floats, frame: Floats) -> F
             + _ON_LABEL * _inside(options[:, None], boxes, box_halves + half).sum(axis=1)
             + _OUTSIDE * ((options - half < frame[0]) | (options + half > frame[1])).any(axis=1)
             + _ON_BUBBLE * (clearance < 0).sum(axis=1)
-            + _NEARER_ANOTHER * (np.delete(clearance, index, axis=1) < 5).any(axis=1)
+            + _NEARER_ANOTHER * (np.delete(clearance, index, axis=1) < _NEAR).any(axis=1)
             + _ON_LEADER * _inside(their_leaders[:, None], options[:, None], half).any(0).sum(1)
             + _ON_LEADER * _inside(own_leaders[:, :, None], boxes, box_halves).any(0).sum(1)
         )
@@ -76,9 +76,15 @@ def _arrange(centres: Floats, radii: Floats, halves: Floats, frame: Floats) -> F
     return places
 
 
+def _clearance(places: Floats, half: Floats, centres: Floats, radii: Floats) -> Floats:
+    """From the edge of a label's box to the edge of each bubble, as [place, bubble]."""
+    outside_box = np.maximum(np.abs(places[:, None] - centres) - half, 0)
+    return np.linalg.norm(outside_box, axis=-1) - radii
+
+
 def _along(starts: Floats, ends: Floats) -> Floats:
     """Points on each line segment, as [sample, segment, xy]."""
-    return np.linspace(starts, ends, 8)
+    return np.linspace(starts, ends, 10)
 
 
 def _inside(points: Floats, centres: Floats, halves: Floats) -> NDArray[np.bool_]:

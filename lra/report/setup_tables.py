@@ -38,7 +38,7 @@ def protocol_table(comparison: Comparison) -> Table:
     return Table(
         "protocol" if comparison.kind == "train" else "speed-protocol",
         captions.titled(comparison, "Protocol"),
-        f"The settings that all models share. {NO_VALUE} is unset or automatic.",
+        "The settings that all models share. A dash: unset or automatic.",
         captions.setting(comparison),
         [Heading("Setting"), *headings],
         [Block(rows)],

@@ -70,7 +70,7 @@ class Sheet:
         longest = max((len(line) for text in labels for line in text.splitlines()), default=0)
         columns = max(1, int((self._width - 0.4) / (0.65 + 1.1 * _CHARACTER * longest)))
         tallest = max(map(_height, labels), default=0)
-        legend_height = math.ceil(len(labels) / columns) * (tallest + 0.06) + 0.1
+        legend_height = math.ceil(len(labels) / columns) * (tallest + 0.03) + 0.2
         footer = _wrap([caption], self._width - 0.4)
         self._height = _TITLE + sum(heights) + legend_height + _height(footer) + 0.2
 
@@ -92,7 +92,7 @@ class Sheet:
                 [handle for handle, _ in legend],
                 labels,
                 loc="upper center",
-                bbox_to_anchor=self._at(self._width / 2, top),
+                bbox_to_anchor=self._at(self._width / 2, top + 0.1),
                 ncols=columns,
                 frameon=False,
                 fontsize=_SMALL,
@@ -121,9 +121,15 @@ def folded(label: str) -> str:
 
 
 def model_line(look: Look, x: Sequence[float] = (), y: Sequence[float] = ()) -> Line2D:
-    line = Line2D(x, y, color=look.colour, marker=look.marker, markersize=4, linewidth=1.2)
-    line.set_linestyle(look.line)
-    return line
+    return Line2D(
+        x,
+        y,
+        color=look.colour,
+        linestyle=look.line,
+        linewidth=1.2,
+        marker=look.marker,
+        markersize=4,
+    )
 
 
 def tick_logarithmically(axis: Axis) -> None:
@@ -136,6 +142,12 @@ def tick_logarithmically(axis: Axis) -> None:
         axis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades < 2.5 else (1,)))
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
     axis.set_minor_locator(NullLocator())
+
+
+def keep_y_ticks(axes: Axes, low: float, high: float) -> None:
+    """Drop the ticks of a margin in which no value can lie."""
+    bottom, top = axes.get_ylim()
+    axes.set_yticks([y for y in axes.get_yticks() if max(low, bottom) <= y <= min(high, top)])
 
 
 def say_empty(axes: Axes) -> None:

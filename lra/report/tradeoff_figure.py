@@ -8,17 +8,22 @@ from statistics import geometric_mean
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from matplotlib.typing import LineStyleType
 
 from lra.report import captions, cells, measures, notes
 from lra.report.comparisons import Column, Comparison, Model
 from lra.report.names import SHORTCUT_TITLES
 from lra.report.palette import Look
 from lra.report.point_labels import label_points
-from lra.report.sheet import GREY, Panel, Sheet, say_empty, tick_logarithmically
+from lra.report.sheet import GREY, Panel, Sheet, keep_y_ticks, say_empty, tick_logarithmically
 from lra.report.text import by_value, byte_size
 
 _LARGEST_RADIUS, _SMALLEST_RADIUS = 13.0, 1.5  # points
-_SHORTCUT_LINES = {"majority": "dotted", "bag-of-tokens": "dashed", "first-operator": "dashdot"}
+_SHORTCUT_LINES: dict[str, LineStyleType] = {
+    "majority": "dotted",
+    "bag-of-tokens": "dashed",
+    "first-operator": "dashdot",
+}
 
 
 @dataclass(frozen=True)
@@ -161,7 +166,7 @@ def _draw(axes: Axes, view: View, looks: Mapping[Model, Look], largest: float) -
         ylabel="Test accuracy, %",
     )
     tick_logarithmically(axes.xaxis)
-    axes.set_yticks([y for y in axes.get_yticks() if 0 <= y <= 100 and _within(axes, y)])
+    keep_y_ticks(axes, 0, 100)
     for name, share in view.shortcuts.items():
         line = _shortcut_line(name, 100 * share)
         line.set_transform(axes.get_yaxis_transform())
@@ -169,15 +174,10 @@ def _draw(axes: Axes, view: View, looks: Mapping[Model, Look], largest: float) -
     front = pareto_front(positions)
     (left, _), (bottom, _) = axes.get_xlim(), axes.get_ylim()
     axes.add_line(_front_line([(left, front[0][1]), *front, (front[-1][0], bottom)]))
-    axes.vlines(speeds, lows, highs, colors=colours, linewidth=0.8, zorder=3)
+    axes.vlines(speeds, lows, highs, colors=colours, linewidth=0.8, alpha=0.6, zorder=3)
     areas = [(2 * radius) ** 2 for radius in radii]
     axes.scatter(speeds, accuracies, areas, colours, alpha=0.75, edgecolors="white", zorder=4)
     label_points(axes, positions, radii, [point.label for point in points])
-
-
-def _within(axes: Axes, y: float) -> bool:
-    bottom, top = axes.get_ylim()
-    return bottom <= y <= top
 
 
 def _radius(memory: float | None, largest: float) -> float:
@@ -191,6 +191,4 @@ def _front_line(corners: Sequence[tuple[float, float]]) -> Line2D:
 
 
 def _shortcut_line(name: str, level: float) -> Line2D:
-    line = Line2D([0, 1], [level, level], color=GREY, linewidth=0.8)
-    line.set_linestyle(_SHORTCUT_LINES[name])
-    return line
+    return Line2D([0, 1], [level] * 2, color=GREY, linewidth=0.8, linestyle=_SHORTCUT_LINES[name])
