@@ -37,7 +37,8 @@ def prepare(
     names = tasks.BUILT_IN if task == "all" else [name.strip() for name in task.split(",")]
     for name in names:
         tasks.TASKS[name].resolve_options(options.get(name, {}), name)
-    failed, absent = [], []
+    failed: list[str] = []
+    absent: list[str] = []
     for name in names:
         try:
             folder = tasks.prepare(

@@ -45,7 +45,7 @@ def locked(path: Path) -> AbstractContextManager[object]:
         return lock.acquire()
 
 
-class Pointer(pydantic.BaseModel):
+class Pointer(pydantic.BaseModel, defer_build=True):
     folder: str = pydantic.Field(pattern=r"^[0-9a-f-]+$")
     options: dict[str, Any]
     stamp: str | None  # of the code and files that it was made from

@@ -25,7 +25,7 @@ def split_file(split: str) -> str:
     return f"{split}.npy"
 
 
-class Contents(pydantic.BaseModel):
+class Contents(pydantic.BaseModel, defer_build=True):
     """How to read a task's tokens and labels."""
 
     source: str
@@ -68,7 +68,7 @@ def image_contents(source: str, class_names: list[str], side: int) -> Contents:
     )
 
 
-class Manifest(pydantic.BaseModel):
+class Manifest(pydantic.BaseModel, defer_build=True):
     format_version: int = FORMAT_VERSION
     contents: Contents
     fingerprint: str

@@ -27,10 +27,8 @@ _Length = Annotated[int, pydantic.Field(gt=0)]
 _Side = Annotated[int, pydantic.Field(ge=2, le=256)]
 
 
-class _Data(pydantic.BaseModel):
+class _Data(pydantic.BaseModel, defer_build=True):
     """One `[datasets.NAME]` table. Paths are relative to `base`."""
-
-    model_config = pydantic.ConfigDict(defer_build=True)
 
     max_length: _Length | None = None
 
@@ -136,7 +134,7 @@ class _Tfds(_Data):
         return len(self.input or [None])
 
     def paths(self, base: Path) -> list[Path] | None:
-        folder = tfds.newest_version(_locate(base, self.tfds)) or tfds.find_prepared(self.tfds)
+        folder = tfds.find_named(self.tfds, _locate(base, self.tfds))
         return [folder] if folder else None
 
     def read(self, writer: Writer, base: Path) -> Contents:

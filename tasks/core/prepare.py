@@ -109,7 +109,10 @@ def prepare_preview(
     if folder := request.slot.current(request.stamp):
         yield folder
         return
-    say(f"{name} is not prepared, so this is a preview. To prepare it: {request.command}")
+    if message := request.missing(offline=True):
+        raise InputError(message)
+    if request.stamp:
+        say(f"{name} is not prepared, so this is a preview. To prepare it: {request.command}")
     if isinstance(request.task, GeneratedTask):
         options = {**options, **{f"{split}_examples": count for split in SPLITS}}
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:

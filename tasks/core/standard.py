@@ -72,7 +72,7 @@ class DownloadedTask(StandardTask):
         return f"needs a download of {size_text(size)}"
 
     def build(self, writer: Writer, root: Path) -> Contents:
-        if self.tfds_name and (folder := tfds.find_prepared(self.tfds_name)):
+        if self.tfds_name and (folder := tfds.find_in(tfds.user_folder(), self.tfds_name)):
             try:
                 return self.read(writer, folder)
             except tfds.NeedsTensorFlow:

@@ -122,6 +122,9 @@ class Writer:
         for split in SPLITS:
             if not self.count(split):
                 raise InputError(f"Too few distinct examples: the {split} split would be empty.")
+        for examples in self._splits.values():
+            # By other bytes than the cut used, or train would open with a few classes only.
+            examples.sort(key=lambda example: (example.digest[::-1], example.label))
         self._note_overlaps()
 
         self._tokens.close()

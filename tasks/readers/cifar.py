@@ -64,7 +64,14 @@ def _read_files(writer: Writer, source: Path, folders: ClassFolders) -> str:
             )
 
     expected = "CIFAR-10 batches (data_batch_1.bin) or class folders (train/cat/*.png)"
-    read_files(source, f"{_BATCH}|{WITH_SPLITS}", read, restart=restart, expected=expected)
+    read_files(
+        source,
+        f"{_BATCH}|{WITH_SPLITS}",
+        read,
+        restart=restart,
+        expected=expected,
+        in_release=False,
+    )
     return forms.pop()
 
 

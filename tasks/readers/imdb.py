@@ -36,7 +36,7 @@ def read_imdb(writer: Writer, source: Path) -> Contents:
     else:
         pattern = r"(train|test)/(neg|pos)/[^/]+\.txt"
         expected = "IMDb reviews (train/pos/*.txt and so on)"
-        read_files(source, pattern, read, restart=restart, expected=expected)
+        read_files(source, pattern, read, restart=restart, expected=expected, in_release=False)
         if absent := {(split, name) for split in ("train", "test") for name in CLASSES} - found:
             raise InputError(f"{source}: there are no reviews in {'/'.join(min(absent))}.")
     name = "IMDb" if writer.counts() == RELEASE_COUNTS else "IMDb-format files"

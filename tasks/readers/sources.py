@@ -8,7 +8,7 @@ import re
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -75,6 +75,7 @@ def read_files(
     restart: Callable[[], None] | None,
     expected: str,
     home_fits: Callable[[str], bool] | None = None,
+    in_release: bool = True,
 ) -> str:
     """Call `read` on the files whose path ends in `pattern`, and return the folder they share.
 
@@ -92,8 +93,11 @@ def read_files(
             return home_fits(f"{folder.as_posix()}/")
         return not _IMAGE_TREE.fullmatch(folder.name)
 
+    members = _members(source, wanted, enter)
     try:
-        for member in _members(source, wanted, enter):
+        for member in members:
+            if not in_release and member.name.startswith("lra_release/"):
+                break  # spare the user a long search in vain
             match = wanted.search(member.name)
             folder = member.name[: match.start()] if match else ""
             if not match or (home_fits and not home_fits(folder)):
@@ -114,6 +118,8 @@ def read_files(
                 fault = InputError(f"{source} holds the data twice, in {home} and in {folder}.")
     except _ARCHIVE_ERRORS as error:
         raise InputError(f"{source}: the archive is damaged or incomplete ({error}).") from error
+    finally:
+        members.close()
     if home is None:
         raise NotFound(f"{source}: found no {expected}.")
     if fault:
@@ -128,7 +134,7 @@ def _require(path: Path) -> None:
 
 def _members(
     source: Path, wanted: re.Pattern[str], enter: Callable[[Path], bool]
-) -> Iterator[Member]:
+) -> Generator[Member, None, None]:
     _require(source)
     source = Path(os.path.abspath(source))  # noqa: PTH100 - resolving links would lose the names
     if source.is_dir():

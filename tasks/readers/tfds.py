@@ -24,31 +24,41 @@ class NeedsTensorFlow(InputError):
     """The folder holds TFRecord files, and TensorFlow is not installed."""
 
 
-def find_prepared(name: str) -> Path | None:
-    """The newest prepared version of `name` or `name/config` in the user's TFDS folder."""
-    home = Path(os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets").expanduser()
-    return newest_version(home / name.replace(":", "/"))
+def user_folder() -> Path:
+    return Path(os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets").expanduser()
 
 
 def find_in(source: Path, name: str) -> Path | None:
     """The data set `name`, if `source` is a TFDS folder at any level above or at its files."""
-    if found := newest_version(source / name):
-        return found
-    found = newest_version(source)
-    stated = rf'^ {{0,2}}"name":\s*"{name}"'.encode()
-    return found if found and re.search(stated, (found / _INFO_FILE).read_bytes(), re.M) else None
+    stated = re.compile(rf'^ {{0,2}}"name":\s*"{name}"'.encode(), re.MULTILINE)
+    found = [
+        folder
+        for folder in _versions(source / name) or _versions(source)
+        if stated.search((folder / _INFO_FILE).read_bytes())
+    ]
+    # IMDb's other configs hold token ids instead of text.
+    return max(found, key=lambda folder: folder.parent.name == "plain_text", default=None)
 
 
-def newest_version(folder: Path) -> Path | None:
+def find_named(name: str, path: Path) -> Path | None:
+    """The newest version at `path`, or else of `name[/config][:version]` in the user's folder."""
+    found = _versions(path) or _versions(user_folder() / name.replace(":", "/"))
+    if len(configs := sorted({folder.parent.name for folder in found})) > 1:
+        raise InputError(f"{name} holds {', '.join(configs)}. Name one, as in {name}/{configs[0]}.")
+    return found[0] if found else None
+
+
+def _versions(folder: Path) -> list[Path]:
+    """The prepared folders at or just below `folder`, newest first."""
     if (folder / _INFO_FILE).is_file():
-        return folder
+        return [folder]
     versions = [
         path.parent
         for pattern in (f"*/{_INFO_FILE}", f"*/*/{_INFO_FILE}")
         for path in folder.glob(pattern)
         if re.fullmatch(r"\d+\.\d+\.\d+", path.parent.name)  # not one still being written
     ]
-    return max(versions, key=lambda path: [*map(int, path.name.split("."))], default=None)
+    return sorted(versions, key=lambda path: [*map(int, path.name.split("."))], reverse=True)
 
 
 def download_and_prepare(name: str) -> Path:
@@ -138,6 +148,7 @@ def _explained(subject: str) -> Iterator[None]:
     except InputError:
         raise
     except Exception as error:
+        if "tensorflow'" in str(error):
+            raise InputError(f"{subject} needs TensorFlow. {_INSTALL}") from error
         cause = str(error).strip().partition("\n")[0]
-        hint = f" {_INSTALL}" if "tensorflow'" in str(error) else ""
-        raise InputError(f"{subject}: {type(error).__name__}: {cause}{hint}") from error
+        raise InputError(f"{subject}: {type(error).__name__}: {cause}") from error

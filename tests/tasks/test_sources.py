@@ -52,6 +52,8 @@ def test_the_release_gives_its_inner_folders(tmp_path, form):
         source = as_folder(tmp_path / "tree", files) / form
     assert sorted(read("listops", source).train.labels) == [2, 4]
     assert len(read("retrieval", source).train) == 3
+    with pytest.raises(InputError, match="found no IMDb"):
+        read("text", source)
     assert everything(read("pathfinder", source)) == sources.pathfinder_examples()
     assert everything(read("pathx", source)) == sources.pathfinder_examples(10, 128)
 

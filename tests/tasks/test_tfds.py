@@ -135,3 +135,12 @@ def test_own_data_that_tfds_must_fetch_waits_for_the_explicit_command(tmp_path, 
     assert "lra data prepare mine" in tasks.missing_data("mine", {}, None, offline=False)
     assert everything(read("mine")) == sorted((label, image.tobytes()) for image, label in images)
     assert tasks.missing_data("mine", {}, None, offline=True) is None
+
+
+def test_a_data_set_with_several_configs_must_be_told_apart(tmp_path):
+    as_folder(
+        tmp_path / "tfds/glue", {f"{c}/2.0.0/dataset_info.json": b"{}" for c in ("cola", "rte")}
+    )
+    tasks.register_datasets({"mine": {"tfds": "glue"}}, tmp_path)
+    with pytest.raises(InputError, match="as in glue/cola"):
+        read("mine")
