@@ -38,9 +38,12 @@ def label_points(
         text.set(zorder=10, bbox={"color": "white", "alpha": 0.75, "pad": 0.5, "linewidth": 0})
         end = np.clip(centre, place - half, place + half)
         beside = _clearance(place[None], half, centres, np.array(radii))[0] < _NEAR
-        if beside.sum() > 1 or np.hypot(*(end - centre)) > radius + _GAPS[0] + 2:
-            xs, ys = to_data.transform(np.array([centre, end]) / to_points).T
-            axes.add_artist(Line2D(xs, ys, color="#777777", linewidth=0.5, zorder=9))
+        distance = np.hypot(*(end - centre))
+        if distance > radius + _GAPS[0] + 2 or (beside.sum() > 1 and distance > radius):
+            # From just inside the rim: bubbles that share a centre still differ there.
+            start = centre + (end - centre) * 0.75 * radius / distance
+            xs, ys = to_data.transform(np.array([start, end]) / to_points).T
+            axes.add_artist(Line2D(xs, ys, color="#555555", linewidth=0.5, zorder=9))
 
 
 def _arrange(centres: Floats, radii: Floats, halves: Floats, frame: Floats) -> Floats:
