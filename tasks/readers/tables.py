@@ -98,16 +98,18 @@ def _find_start(
 ) -> tuple[int, str, list[str]]:
     """How many lines precede the first row, the separator, and the names of the columns."""
     names = [_heading(column) for column in columns]
-    for (index, line), separator in itertools.product(enumerate(opening), SEPARATORS):
-        cells = [cell.strip() for cell in next(csv.reader([line], delimiter=separator))]
-        while cells and not cells[-1]:
-            cells.pop()
-        header = [_heading(cell) for cell in cells]
-        if set(names) <= set(header):
-            if repeated := [name for name in names if header.count(name) > 1]:
-                raise InputError(f"{member.where}:{index + 1}: two columns are {repeated[0]!r}.")
-            return index + 1, separator, header
-        if cells and is_record and is_record(cells) and (len(cells) > 1 or separator == "|"):
+    for index, line in enumerate(opening):
+        readings = {sep: _first_cells(line, sep) for sep in SEPARATORS if sep in line}
+        for separator, cells in readings.items():
+            header = [_heading(cell) for cell in cells]
+            if set(names) <= set(header):
+                if twice := [name for name in names if header.count(name) > 1]:
+                    raise InputError(f"{member.where}:{index + 1}: two columns are {twice[0]!r}.")
+                return index + 1, separator, header
+        # Text is full of commas, so prefer the separator that gives the right number of cells.
+        fitting = [sep for sep, cells in readings.items() if len(cells) == len(names)]
+        separator = "\t" if "\t" in line else min(fitting or readings or "\t", key=line.find)
+        if is_record and (cells := _first_cells(line, separator)) and is_record(cells):
             return index, separator, names
     first = next(((n, line.strip()) for n, line in enumerate(opening, 1) if line.strip()), None)
     if first is None:
@@ -116,6 +118,13 @@ def _find_start(
         f"{member.where}:{first[0]}: expected the columns {', '.join(columns)}, "
         f"but the file begins with {first[1][:80]!r}."
     )
+
+
+def _first_cells(line: str, separator: str) -> list[str]:
+    cells = [cell.strip() for cell in next(csv.reader([line], delimiter=separator))]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
 
 
 def _heading(cell: str) -> str:

@@ -107,7 +107,9 @@ def listops(digit=4):
     }
 
 
-PAPERS = [repr(text.encode()) for text in ('A "first" paper\né', "It's, next; one", "Third")]
+PAPERS = [
+    repr(text.encode()) for text in ('A "first" paper\né', "It's, in, the, next, row; one", "Third")
+]
 
 
 def aan():
