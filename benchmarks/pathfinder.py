@@ -110,7 +110,7 @@ def generate(difficulty: str, train_examples: int) -> tuple[Labelled, Labelled]:
 
 
 def learn(sample: Labelled, steps: int) -> None:
-    """Train one network on each difficulty in turn. On hard alone it stays long at chance."""
+    """Train one network on each difficulty in turn. The easy ones get it off chance sooner."""
     from flax import nnx
 
     from benchmarks.pathfinder_network import Network, accuracy, train
