@@ -1,17 +1,24 @@
 """BigBird (Zaheer et al. 2020)."""
 
 import math
+from typing import Annotated
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Int
+from pydantic import AfterValidator
 
-from lra.common.errors import InputError
 from lra.common.options import option
 from lra.models import Attention, register_attention
 from lra.models.kernels.shapes import Heads, Mask, positions
 from lra.models.kernels.softmax import attend_blocks, neighbours
+
+
+def _odd(count: int) -> int:
+    if count % 2 == 0:
+        raise ValueError("it must be odd")
+    return count
 
 
 @register_attention("bigbird")
@@ -19,13 +26,11 @@ class BigBird(Attention):
     """Block-sparse softmax over a window, leading global blocks and random blocks."""
 
     block: int = option(64, "tokens in a block", ge=1)
-    window_blocks: int = option(3, "blocks in the window, an odd number", ge=1)
+    window_blocks: Annotated[int, AfterValidator(_odd)] = option(3, "blocks in the window", ge=1)
     global_blocks: int = option(2, "leading blocks that see and are seen by all", ge=0)
     random_blocks: int = option(3, "further blocks, drawn once for each head and block", ge=0)
 
     def setup(self, rngs: nnx.Rngs) -> None:
-        if self.window_blocks % 2 == 0:
-            raise InputError(f"bigbird.window_blocks={self.window_blocks}: it must be odd.")
         blocks = math.ceil(self.max_length / self.block)
         # A block's random partners are its eligible blocks of highest priority: a uniform draw
         # without replacement from the real sequence, however long that is.

@@ -1,6 +1,6 @@
 """Linformer (Wang et al. 2020)."""
 
-from typing import Literal, Self
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
@@ -30,7 +30,7 @@ class Linformer(Attention):
             for _ in range(2 if self.share in ("none", "heads") else 1)
         ]
 
-    def tie_to(self, first: Self) -> None:
+    def tie_to(self, first: "Linformer") -> None:
         if self.share == "layers":
             self.matrices = list(first.matrices)
 

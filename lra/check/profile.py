@@ -74,7 +74,7 @@ def parameter_counts(attention: type[Attention], options: Mapping[str, Any]) -> 
 
 def influence(subject: Subject, rows: int = 16, columns: int = 64) -> np.ndarray:
     """[rows, columns]: for evenly spread outputs, the largest gradient in each span of inputs."""
-    x, mask = inputs(1, MAX_LENGTH), np.ones((1, MAX_LENGTH), bool)
+    x, mask = inputs(1, MAX_LENGTH), jnp.ones((1, MAX_LENGTH), bool)
     direction = inputs(1, 1, seed=1)
 
     def gradients(x: jax.Array) -> jax.Array:

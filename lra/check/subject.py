@@ -14,12 +14,14 @@ from lra.models.core.functional import Pure, Weights
 WIDTH = 32
 MAX_LENGTH = 1024  # long enough that no built-in pattern covers it whole
 
-# These programs run a few times each, so compiling is nearly all that they cost.
-_FAST_COMPILE = {"xla_backend_optimization_level": 0}
+_COMPILING = {
+    "xla_backend_optimization_level": 0,  # each program runs a few times only
+    "xla_allow_excess_precision": False,  # or a CPU would skip the bfloat16 rounding that a GPU does
+}
 
 
 def quickly_compiled(function: Any) -> Any:
-    return jax.jit(function, compiler_options=_FAST_COMPILE)
+    return jax.jit(function, compiler_options=_COMPILING)
 
 
 class Subject:

@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import count
 from typing import Any
 
+from lra.common.built_in import BUILT_IN_MODELS
 from lra.records import Kind, Record
 from lra.report import names
 from lra.report.loading import Folder
@@ -105,7 +106,7 @@ class Comparison:
 
 
 def model_order(record: Record) -> tuple[int, str, bool, str]:
-    attention = names.known_first(record.attention, names.BUILT_IN_MODELS)
+    attention = names.known_first(record.attention, BUILT_IN_MODELS)
     return (*attention, record.model != record.attention, record.model)
 
 

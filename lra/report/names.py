@@ -14,24 +14,6 @@ TASK_TITLES = {
 }
 PATH_X = "pathx"
 STANDARD_TASKS = [task for task in TASK_TITLES if task != PATH_X]
-BUILT_IN_MODELS = [
-    "softmax",
-    "softmax-dense",
-    "local",
-    "linformer",
-    "performer",
-    "reformer",
-    "bigbird",
-    "cosformer",
-    "linear",
-    "longformer",
-    "sparse",
-    "sinkhorn",
-    "synthesizer",
-    "nystromformer",
-    "s4d",
-    "none",
-]
 SHORTCUT_TITLES = {
     "majority": "Majority class",
     "bag-of-tokens": "Bag of tokens",

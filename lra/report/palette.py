@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from matplotlib.typing import LineStyleType
 
+from lra.common.built_in import BUILT_IN_MODELS
 from lra.report.comparisons import Model
-from lra.report.names import BUILT_IN_MODELS
 
 # Okabe and Ito's colours for the core models, then Paul Tol's: both sets were made for
 # colour-blind readers. Sixteen hues are still too many, so a marker or a label always goes along.

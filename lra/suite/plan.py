@@ -38,7 +38,7 @@ def plan(request: Request, data_dir: Path | None = None, *, prepare: bool = True
         _refuse_missing_data(request, data_dir)
         data = {task: _data(request, task, settings, data_dir) for task, settings in protocols}
     else:
-        data = {t: {"inputs": Inputs.model_validate(TASKS[t], from_attributes=True)} for t in TASKS}
+        data = {task: {"inputs": _inputs(TASKS[task])} for task in request.tasks}
     return [
         Cell(
             kind=request.kind,
@@ -58,6 +58,10 @@ def plan(request: Request, data_dir: Path | None = None, *, prepare: bool = True
     ]
 
 
+def _inputs(declaring: object) -> Inputs:
+    return Inputs(**{name: getattr(declaring, name) for name in Inputs.model_fields})
+
+
 def _refuse_missing_data(request: Request, data_dir: Path | None) -> None:
     messages = [
         missing_data(task, request.task_options(task), data_dir, offline=request.preset.offline)
@@ -74,7 +78,7 @@ def _data(request: Request, task: str, settings: Settings, data_dir: Path | None
     )
     dataset = open_dataset(path, length)
     return {
-        "inputs": Inputs.model_validate(dataset, from_attributes=True),
+        "inputs": _inputs(dataset),
         "data_path": path.resolve(),
         "task_options": options,
         "data": Data(

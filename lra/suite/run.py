@@ -61,6 +61,7 @@ def run_suite(
         from lra.report import write_report  # pandas and Matplotlib take a second to load
 
         write_report([folder], console=console)
+        console.print(f"Report: {folder / 'report.html'}", markup=False, soft_wrap=True)
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise

@@ -2,18 +2,12 @@
 
 import json
 
+from lra.common.built_in import BUILT_IN_MODELS
 from lra.common.errors import CheckFailed
 from lra.suite.cell import Cell
 from lra.suite.job import Outcome
 from lra.suite.progress import Display
 from lra.suite.supervisor import Supervisor
-
-# Those that the project's own tests hold to the contract. A file dropped into the zoo is not one.
-TESTED = {
-    *("softmax", "softmax-dense", "local", "linformer", "performer", "reformer", "bigbird"),
-    *("cosformer", "linear", "longformer", "sparse", "sinkhorn", "synthesizer", "nystromformer"),
-    *("s4d", "none"),
-}
 
 
 def screen_plugins(cells: list[Cell], supervisor: Supervisor, display: Display) -> list[Cell]:
@@ -23,7 +17,7 @@ def screen_plugins(cells: list[Cell], supervisor: Supervisor, display: Display) 
     for cell in cells:
         record = supervisor.store.record(cell)
         is_done = record is not None and record.status == "ok"
-        if cell.kind == "speed" or cell.attention in TESTED or is_done:
+        if cell.kind == "speed" or cell.attention in BUILT_IN_MODELS or is_done:
             passed.append(cell)
             continue
         key = json.dumps([cell.attention, cell.options])

@@ -17,7 +17,7 @@ TUNING_FLAGS = (
     "--xla_cpu_experimental_ynn_fusion_type=dot",
     "--xla_cpu_prefer_vector_width=512",
     # By default XLA aborts when one lane reaches the end of a step 40 s before another.
-    "--xla_cpu_collective_call_terminate_timeout_seconds=86400",
+    "--xla_cpu_collective_call_terminate_timeout_seconds=1800",
 )
 
 

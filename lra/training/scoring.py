@@ -1,7 +1,6 @@
 """Accuracy and loss on a split, with every example counted once."""
 
 import math
-import time
 from typing import Any, NamedTuple
 
 import jax
@@ -11,7 +10,7 @@ from lra.records import Rate
 from lra.tasks import Split
 from lra.training.batches import prefetch
 from lra.training.session import Session
-from lra.training.timing import Meter
+from lra.training.timing import Meter, timed
 
 
 class Score(NamedTuple):
@@ -30,15 +29,20 @@ def score(session: Session, step: Any, weights: Any, split: Split) -> Score:
     )
     starts = range(0, len(indices), size)
     batches = prefetch(lambda start: session.load(split, indices[start : start + size]), starts)
-    meter, totals = Meter(), np.zeros(3)
+    meter, totals, results = Meter(), np.zeros(3), []
+
+    def advance() -> Any:
+        results.append(step(weights, next(batches)))
+        return results[-1]
+
     # The first batch is the warm-up, unless it is the only one.
     windows = [1, *(len(w) for w in np.array_split(starts[1:], 5) if len(w))]
     for index, count in enumerate(windows):
-        began = time.perf_counter()
-        results = jax.device_get([step(weights, next(batches)) for _ in range(count)])
-        sums = np.sum(results, axis=0, dtype=np.float64)
+        seconds, _ = timed(advance, count)
+        sums = np.sum(jax.device_get(results), axis=0, dtype=np.float64)
+        results.clear()
         if index or len(windows) == 1:
-            meter.add(int(sums[2]), time.perf_counter() - began)
+            meter.add(int(sums[2]), seconds)
         totals += sums
     loss, correct, examples = totals.tolist()
     if not math.isfinite(loss):

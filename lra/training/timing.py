@@ -13,6 +13,8 @@ from jax.experimental import multihost_utils
 from lra.records import Rate
 
 _WINDOW_SECONDS = 0.4
+# With 32 calls queued, XLA's CPU runtime parks its threads, and lanes then wait for ever to sum.
+_MAX_IN_FLIGHT = 16
 
 
 class Meter(pydantic.BaseModel):
@@ -42,9 +44,10 @@ class Meter(pydantic.BaseModel):
 def timed(call: Callable[[], Any], times: int) -> tuple[float, Any]:
     """Seconds until the last of several calls has finished on the device, and its result."""
     start = time.perf_counter()
-    for _ in range(times):
+    for done in range(1, times + 1):
         result = call()
-    jax.block_until_ready(result)
+        if done == times or done % _MAX_IN_FLIGHT == 0:
+            jax.block_until_ready(result)
     return time.perf_counter() - start, result
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -74,7 +74,7 @@ class Attention(Configurable, nnx.Module, pytree=False):
     def begin_step(self, step: Array) -> None:
         """Called once before each training step. The one place where variables may change."""
 
-    def tie_to(self, first: Self) -> None:
+    def tie_to(self, first: Any) -> None:
         """Called on each later layer of an encoder, to share parameters with the first."""
 
     def project(self, x: Float[Array, "batch length width"]) -> tuple[Any, Any, Any]:

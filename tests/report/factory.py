@@ -4,10 +4,11 @@ import csv
 import hashlib
 import random
 
+from lra.common.built_in import BUILT_IN_MODELS
 from lra.records import Record
 from lra.report.comparisons import compare
 from lra.report.loading import Folder
-from lra.report.names import BUILT_IN_MODELS, STANDARD_TASKS
+from lra.report.names import STANDARD_TASKS
 from lra.report.sections import make_document
 
 HOSTILE = ["a_b & <i>", "=1+1", r"$\frac{1$ 100% #1 ^~", "[bold]x[/] | **y** `z`", "ö 中\n\x1b[31m"]

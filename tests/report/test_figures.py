@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from matplotlib.colors import to_hex
 from matplotlib.text import Text
 
+from lra.common.built_in import BUILT_IN_MODELS
 from lra.report.comparisons import Model
-from lra.report.names import BUILT_IN_MODELS
 from lra.report.palette import assign_looks
 from lra.report.pictures import sheets
 from lra.report.sheet import STYLE

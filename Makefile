@@ -1,0 +1,37 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: benchmark install test lint test-slurm test-kills
+
+benchmark: install
+	$(BIN)/python run_benchmark.py $(ARGS)
+
+install: $(VENV)/.installed
+
+test: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal $(ARGS)
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# As root on Debian: installs Slurm and runs it as a one-node cluster for the length of the test.
+test-slurm: $(VENV)/.installed-dev
+	bash tests/suite/with_slurm.sh $(BIN)/python -m pytest -m slurm tests/suite
+
+test-kills: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest -m kills -s tests/suite
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) .
+	touch $@
+
+$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) ".[dev]"
+	touch $@ $(VENV)/.installed

@@ -1,0 +1,1 @@
+"""This project timed beside its peers. Run each as `python -m benchmarks.NAME`."""

@@ -1,0 +1,38 @@
+"""A speed ratio means something only if the peers compute our function."""
+
+import jax
+import numpy as np
+import pytest
+from flax import nnx
+
+from benchmarks.peers import plain_jax
+from benchmarks.peers.spec import VOCABULARY, Spec, random_batch, random_weights
+from lra.models import ATTENTIONS
+from lra.models.core.encoder import Architecture, Classifier
+from lra.models.core.layers import sinusoids
+
+
+def torch_logits(spec, weights, tokens):
+    torch = pytest.importorskip("torch")
+    from benchmarks.peers import eager_torch
+
+    return eager_torch.logits(spec, jax.tree.map(torch.tensor, weights), torch.tensor(tokens))
+
+
+@pytest.mark.parametrize("peer", [jax.jit(plain_jax.logits, static_argnums=0), torch_logits])
+@pytest.mark.parametrize(("attention", "cls"), [("softmax", True), ("linear", False)])
+def test_same_logits_from_the_same_weights(peer, attention, cls):
+    spec = Spec(attention, 20, layers=2, heads=2, width=8, mlp_width=12, dropout=0.1, cls=cls)
+    weights, (tokens, _) = random_weights(spec), random_batch(spec, 3)
+    style = {"pooling": "cls", "positions": "sinusoidal"} if cls else {}
+    shape = Architecture(VOCABULARY, 2, 20, width=8, qkv_width=8, mlp_width=12, **style)
+    model = Classifier(shape, ATTENTIONS[attention])
+    if cls:
+        weights["positions"] = sinusoids(8, 21).T
+    for path, variable in nnx.to_flat_state(nnx.state(model)):
+        name = ".".join(map(str, path)).replace("attention.output", "attention.inputs.o")
+        if ".inputs." in name:
+            name = name.replace("attention.inputs.", "").removesuffix(".kernel")
+        variable[...] = weights[name].T if name == "positions" else weights[name]
+    ours = jax.jit(lambda *a: model(*a))(tokens[:, None], np.full((3, 1), 20))
+    np.testing.assert_allclose(ours, peer(spec, weights, tokens), atol=1e-5)

@@ -1,0 +1,15 @@
+import os
+
+import jax
+import pytest
+
+jax.config.update("jax_num_cpu_devices", 4)
+# Tests run most programs once, so compiling is what they cost. Workers keep their own settings.
+jax.config.update("jax_disable_most_optimizations", True)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """No test reads or writes the user's prepared data."""
+    os.environ["LRA_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ.pop("LRA_DATA_DIR", None)

@@ -1,0 +1,88 @@
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from lra.cli.main import main
+from lra.records import read_record, record_paths
+
+# As small as a suite can be, and the same everywhere, so that tests share compiled programs.
+TINY = """
+tasks = ["listops"]
+layers = 1
+width = 8
+qkv_width = 8
+mlp_width = 8
+max_length = 32
+steps = 12
+batch_size = 4
+evaluations = 3
+eval_examples = "auto"
+
+[listops]
+train_examples = 50
+validation_examples = 21
+test_examples = 21
+min_tokens = 4
+max_tokens = 32
+"""
+FAULTS = Path(__file__).with_name("faulty_plugins.py")
+
+
+class Bench:
+    """Runs `lra` on the tiny suite, in this process or in one of its own."""
+
+    def __init__(self, folder, capsys):
+        self.folder, self.out, self.capsys = folder, folder / "out", capsys
+        self.config = folder / "tiny.toml"
+        self.config.write_text(TINY)
+        self.started = []
+
+    def lra(self, *arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        self.output = "".join(self.capsys.readouterr())
+        return stop.value.code
+
+    def arguments(self, models, *flags, out=None):
+        flags = ["--config", self.config, "--out", out or self.out, "--models", models, *flags]
+        return ["run", *map(str, flags)]
+
+    def run(self, models, *flags, out=None):
+        return self.lra(*self.arguments(models, *flags, out=out))
+
+    def start(self, models, *flags, out=None):
+        command = [sys.executable, "-m", "lra", *self.arguments(models, *flags, out=out)]
+        self.started.append(
+            subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        )
+        return self.started[-1]
+
+    def records(self, out=None):
+        return {record.model: record for record in map(read_record, record_paths(out or self.out))}
+
+    def wait_for(self, condition, seconds=120):
+        deadline = time.monotonic() + seconds
+        while not (result := condition()):
+            assert time.monotonic() < deadline, "gave up waiting"
+            time.sleep(0.02)
+        return result
+
+
+@pytest.fixture
+def bench(tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+    made = Bench(tmp_path, capsys)
+    yield made
+    for process in made.started:
+        if process.poll() is None:
+            process.kill()
+        process.communicate()
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    """For tests that are about something else: drawing takes longer than training here."""
+    monkeypatch.setattr("lra.report.write_report", lambda *arguments, **keywords: None)

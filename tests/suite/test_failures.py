@@ -1,0 +1,106 @@
+"""A failure costs its own cell and no other."""
+
+import errno
+import os
+import signal
+import threading
+from multiprocessing import Pipe
+from types import SimpleNamespace
+
+import pytest
+
+from lra.suite import launcher
+from lra.suite.job import Job
+from tests.suite.conftest import FAULTS
+
+pytestmark = pytest.mark.usefixtures("no_report")
+UNCHECKED = ["--plugin", FAULTS, "--skip-check"]
+
+
+def test_faults_stay_in_their_cells(bench):
+    models = "raises,crashes,exits,killed,eats,diverges,none"
+    assert bench.run(models, *UNCHECKED, "--memory-limit", "100MB") == 1
+    records = bench.records()
+    assert {name: record.status for name, record in records.items()} == {
+        **dict.fromkeys(["raises", "crashes", "exits", "killed"], "error"),
+        "eats": "oom",
+        "diverges": "diverged",
+        "none": "ok",
+    }
+    assert "faulty_plugins.py:25: ValueError: a mistake" in records["raises"].reason
+    assert "SIGSEGV" in records["crashes"].reason
+    assert "SIGKILL" in records["killed"].reason
+    assert "Traceback" in (bench.out / "cells" / records["raises"].id / "log.txt").read_text()
+    for name in records.keys() - {"none"}:
+        figures = records[name].accuracy, records[name].train_rate, records[name].peak_memory_bytes
+        assert figures == (None, None, None)
+
+    bench.lra("status", bench.out)
+    assert "a mistake" in bench.output
+    assert bench.run("raises,eats,diverges,none", *UNCHECKED, "--memory-limit", "100MB") == 1
+    assert "3 of 4 cells were already done" in bench.output  # only the error is tried again
+    assert len(list(bench.out.glob("records/superseded/attempts/*.json"))) == 1
+
+
+def test_a_hang_times_out_and_its_log_says_where(bench):
+    assert bench.run("hangs", *UNCHECKED, "--timeout", 8) == 1
+    record = bench.records()["hangs"]
+    assert record.status == "timeout"
+    assert "Stopped here" in (bench.out / "cells" / record.id / "log.txt").read_text()
+
+
+def test_an_allocation_that_is_refused_is_oom(bench):
+    assert bench.run("refused", *UNCHECKED, "--memory-limit", "1000TB") == 0
+    assert bench.records()["refused"].status == "oom"
+
+
+@pytest.mark.parametrize(("kills", "status"), [([0, 0, 1], "oom"), ([4], "error")])
+def test_a_kill_is_oom_only_if_the_kernel_counted_one(monkeypatch, tmp_path, kills, status):
+    counts = iter(kills)
+    monkeypatch.setattr(launcher, "kernel_oom_kills", lambda: next(counts, kills[-1]))
+    pid = os.posix_spawnp("sleep", ["sleep", "60"], os.environ)
+    threading.Timer(0.3, os.kill, (pid, signal.SIGKILL)).start()
+    (messages, _sender), (suite, _other_end) = Pipe(), Pipe()
+    assert launcher._watch(pid, Job("probe", tmp_path), messages, suite).outcome().status == status
+
+
+def test_a_leak_stops_the_suite_but_a_broken_plugin_does_not(bench):
+    assert bench.run("none,leaks", "--plugin", FAULTS) == 1
+    assert "padding's content" in bench.output
+    assert "--skip-check" in bench.output
+    assert not bench.records()
+    assert bench.lra("check", "leaks", "--plugin", FAULTS) == 1
+    assert bench.run("crashes,none", "--plugin", FAULTS) == 1
+    assert {n: r.status for n, r in bench.records().items()} == {"crashes": "error", "none": "ok"}
+
+
+def test_oom_is_tried_again_with_more_room_or_with_fit(bench):
+    sizes = ["--set", "max_length=300", "--set", "micro_batch=4"]
+
+    def run(*flags):
+        assert bench.run("softmax-dense", *sizes, *flags) == 0
+        return bench.records()["softmax-dense"]
+
+    assert run("--memory-limit", "6MB").status == "oom"
+    fitted = run("--memory-limit", "6MB", "--fit")
+    assert (fitted.status, fitted.fitted) == ("ok", True)
+    assert fitted.micro_batch < 4
+    roomy = run("--memory-limit", "1GB")
+    assert (roomy.status, roomy.fitted, roomy.micro_batch) == ("ok", False, 4)
+    assert roomy.train_rate is not None
+    assert roomy.final_loss == pytest.approx(fitted.final_loss, rel=1e-4)
+
+
+def test_a_full_disk_is_a_clear_error_and_harms_no_record(bench, monkeypatch):
+    assert bench.run("none") == 0
+    before = bench.records()
+
+    def full(descriptor):
+        if "records" in os.path.realpath(f"/dev/fd/{descriptor}"):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr("lra.common.files.os", SimpleNamespace(fsync=full, environ=os.environ))
+    assert bench.run("none", "--seeds", "0,1") == 2
+    assert "No space is left" in bench.output
+    assert bench.records() == before
+    assert len(list((bench.out / "records").iterdir())) == 1

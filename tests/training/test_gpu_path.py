@@ -1,0 +1,69 @@
+"""What can be known of the GPU path without one: its choices, and that it lowers for CUDA."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import lra
+from lra.common.built_in import BUILT_IN_MODELS
+from lra.config.settings import Settings
+from lra.models import ATTENTIONS
+from lra.models.core.encoder import Architecture, Classifier
+from lra.models.kernels import device
+from lra.training.layout import choose_layout
+from lra.training.steps import Steps
+
+
+@pytest.fixture(autouse=True)
+def as_if_on_a_gpu(monkeypatch):
+    monkeypatch.setattr(device, "platform", lambda: "gpu")
+    monkeypatch.setattr(device, "cuda_generation", lambda: 9)
+
+
+@pytest.mark.parametrize("name", BUILT_IN_MODELS)
+def test_the_training_step_lowers_for_cuda(name):
+    shape = Architecture(
+        257, 2, 4000, layers=1, pooling="cls", dropout=0.1, attention_dropout=0.1, dtype="bfloat16"
+    )
+    settings = Settings(max_length=4000)
+    layout = choose_layout(settings, 1, "gpu", cores=2)
+    steps = Steps(Classifier(shape, ATTENTIONS[name]), settings, layout, (4000,))
+    exported = jax.export.export(steps.train, platforms=["cuda"])(
+        steps.initial_state(0), steps.blank_batch()
+    )
+    assert exported.platforms == ("cuda",)
+    assert f"64x32x{4000 + (name != 'none')}x" in exported.mlir_module()  # the whole batch at once
+
+
+@pytest.mark.parametrize(
+    ("dtype", "head_dim", "training", "generation", "fused"),
+    [
+        ("bfloat16", 32, False, 9, True),
+        ("bfloat16", 32, True, 9, False),
+        ("float32", 32, False, 9, False),
+        ("bfloat16", 4, False, 9, False),
+        ("bfloat16", 32, False, 7, False),
+    ],
+)
+def test_cudnn_is_used_where_it_applies(dtype, head_dim, training, generation, fused, monkeypatch):
+    calls, real = [], jax.nn.dot_product_attention
+
+    def xla_in_its_place(*arguments, implementation, **keywords):
+        calls.append((implementation, "mask" in keywords))
+        return real(*arguments, **keywords)
+
+    monkeypatch.setattr(jax.nn, "dot_product_attention", xla_in_its_place)
+    monkeypatch.setattr(device, "cuda_generation", lambda: generation)
+    inputs = jnp.asarray(np.random.default_rng(0).standard_normal((3, 2, 2, 33, head_dim)), dtype)
+    mask = jnp.arange(33) < jnp.array([[33], [10]])
+
+    def attend(name):
+        layer = lra.make_attention(
+            name, num_heads=2, head_dim=head_dim, max_length=33, dropout_rate=0.1
+        )
+        with layer.seeded(jnp.arange(2, dtype=jnp.uint32) if training else None):
+            return jnp.where(mask[:, None, :, None], jax.jit(layer.attend)(*inputs, mask), 0)
+
+    np.testing.assert_allclose(*np.float32([attend("softmax"), attend("softmax-dense")]), atol=0.03)
+    assert calls == [("cudnn", False)] * fused
