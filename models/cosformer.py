@@ -12,7 +12,7 @@ from lra.common.options import option
 from lra.models import Attention, register_attention
 from lra.models.kernels.linear import elu_plus_one, weighted_sums
 from lra.models.kernels.precision import wide
-from lra.models.kernels.shapes import Heads, Mask
+from lra.models.kernels.shapes import Heads, Mask, real_only
 
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": jax.nn.relu,
@@ -34,7 +34,7 @@ class CosFormer(Attention):
 
     def attend(self, q: Heads, k: Heads, v: Heads, mask: Mask) -> Heads:
         sums, totals = weighted_sums(
-            self._features(q), self._features(k), v, mask, causal=self.causal
+            self._features(q), self._features(real_only(k.mT, mask).mT), v, mask, causal=self.causal
         )
         return (sums * (1 / jnp.maximum(totals, 1e-6))).astype(v.dtype).mT
 

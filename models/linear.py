@@ -4,7 +4,7 @@ from lra.common.options import option
 from lra.models import Attention, register_attention
 from lra.models.kernels.linear import elu_plus_one, weighted_sums
 from lra.models.kernels.precision import wide
-from lra.models.kernels.shapes import Heads, Mask
+from lra.models.kernels.shapes import Heads, Mask, real_only
 
 
 @register_attention("linear")
@@ -14,6 +14,6 @@ class Linear(Attention):
     causal: bool = option(False, "no token sees a later one")
 
     def attend(self, q: Heads, k: Heads, v: Heads, mask: Mask) -> Heads:
-        q_features, k_features = (elu_plus_one(wide(x.mT)) for x in (q, k))
+        q_features, k_features = (elu_plus_one(wide(x)) for x in (q.mT, real_only(k.mT, mask)))
         sums, totals = weighted_sums(q_features, k_features, v, mask, causal=self.causal)
         return (sums * (1 / (totals + 1e-6))).astype(v.dtype).mT

@@ -44,7 +44,9 @@ class Nystromformer(Attention):
         # Rows sum to 1, so the largest column sum is ‖A‖₁‖A‖∞. It is each example's own.
         z = a.mT / a.sum(axis=2, keepdims=True).max(axis=3, keepdims=True)
         eye = jnp.eye(self.landmarks, dtype=a.dtype)
-        for _ in range(self.iterations):
+
+        def refine(_: Array, z: Array) -> Array:
             az = a @ z
-            z = z @ (13 * eye - az @ (15 * eye - az @ (7 * eye - az))) / 4
-        return z
+            return z @ (13 * eye - az @ (15 * eye - az @ (7 * eye - az))) / 4
+
+        return jax.lax.fori_loop(0, self.iterations, refine, z)

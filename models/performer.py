@@ -13,7 +13,7 @@ from lra.common.options import option
 from lra.models import Attention, register_attention
 from lra.models.kernels.linear import causal_sums, weighted_sums
 from lra.models.kernels.precision import product, wide
-from lra.models.kernels.shapes import Heads, Mask, real_only
+from lra.models.kernels.shapes import Heads, Mask, pad_to_multiple, real_only
 from lra.models.kernels.tiles import HIDDEN
 
 
@@ -62,11 +62,17 @@ class Performer(Attention):
         if self.causal:
             peak = stop_gradient(k_logs).max(axis=2, keepdims=True)
             return causal_sums(_exp_to_peak(q_logs), jnp.exp(k_logs - peak), v, mask, peak[:, :, 0])
-        k_logs = jnp.where(mask[:, None, None], k_logs, HIDDEN)
-        peak = stop_gradient(k_logs).max(axis=3, keepdims=True)
+        k_logs += jnp.where(mask, 0, HIDDEN)[:, None, None]
+        peak = _largest_over_tokens(stop_gradient(k_logs))
         return weighted_sums(
             _exp_to_peak(q_logs + peak), jnp.exp(k_logs - peak), v, mask, causal=False
         )
+
+
+def _largest_over_tokens(logs: Array) -> Array:
+    """In two stages: a maximum straight along the last axis does not vectorise on a CPU."""
+    spans = pad_to_multiple(logs, 64, 3, HIDDEN).reshape(*logs.shape[:3], -1, 64)
+    return jax.lax.optimization_barrier(spans.max(axis=3)).max(axis=3, keepdims=True)
 
 
 def _exp_to_peak(logs: Array) -> Array:

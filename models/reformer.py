@@ -11,7 +11,7 @@ from lra.common.options import option
 from lra.models import Attention, register_attention
 from lra.models.kernels.dropout import Dropout, fork
 from lra.models.kernels.precision import wide
-from lra.models.kernels.shapes import Heads, Mask, flip, permute, real_only
+from lra.models.kernels.shapes import Heads, Mask, flip, real_only, unfused
 from lra.models.kernels.softmax import Attended, attend_blocks, merge, neighbours
 from lra.models.kernels.tiles import HIDDEN
 
@@ -35,7 +35,8 @@ class Reformer(Attention):
 
     def attend(self, q: Heads, k: Heads | None, v: Heads, mask: Mask) -> Heads:
         shared = real_only(q.mT, mask)
-        rows = flip(shared), flip(v.mT)
+        keys = _unit(shared)
+        rows = flip(shared), flip(keys), flip(real_only(v.mT, mask))
         rounds = [
             self._attend_round(*rows, mask, self._hash(shared, index), index)
             for index in range(self.rounds)
@@ -43,8 +44,7 @@ class Reformer(Attention):
         attended = merge(*rounds)
         # A token sees itself only when it sees no other.
         mixed = jnp.where(attended.log_total[:, :, None] > HIDDEN / 4, attended.values.mT, v.mT)
-        keys = _unit(shared).mT * self.head_dim**0.5
-        return self.with_global_rows(mixed.mT, q, keys, v, mask)
+        return self.with_global_rows(mixed.mT, q, keys.mT * self.head_dim**0.5, v, mask)
 
     def _hash(self, x: Array, index: int) -> Int[Array, "batch heads length"]:
         """argmax [Rx, -Rx], under rotations drawn anew for each training example."""
@@ -63,29 +63,53 @@ class Reformer(Attention):
             bucket = bucket * 2 * size + jnp.where(best, codes, 0).max(axis=2)
         return bucket
 
-    def _attend_round(self, q: Heads, v: Heads, mask: Mask, bucket: Array, index: int) -> Attended:
+    def _attend_round(
+        self, q: Heads, k: Heads, v: Heads, mask: Mask, bucket: Array, index: int
+    ) -> Attended:
         length = v.shape[2]
         last = math.prod(2 * size for size in self.factors)  # padding sorts behind every bucket
-        order = jnp.argsort(jnp.where(mask[:, None], bucket, last), axis=2).astype(jnp.int32)
+        bucket = jnp.where(mask[:, None], bucket, last)
+        if (last + 1) * length < 2**31:  # sorting one array is much faster than sorting pairs
+            order = jnp.sort(bucket * length + jnp.arange(length, dtype=jnp.int32)) % length
+        else:
+            order = jnp.argsort(bucket).astype(jnp.int32)
         inverse = jnp.put_along_axis(
             order, order, jnp.arange(length, dtype=jnp.int32), axis=2, inplace=False
         )
-        queries = flip(permute(q, order, inverse))
         dropout = self.weight_dropout
         attended = attend_blocks(
-            queries.mT,
-            _unit(queries).mT,
-            permute(v, order, inverse),
+            flip(_permute(q, order, inverse)).mT,
+            _permute(k, order, inverse),
+            _permute(v, order, inverse),
             neighbours(length, self.chunk, 1, 0),
             block=self.chunk,
+            keys_in_rows=True,
             query_positions=order,
             key_positions=jnp.where(mask[:, None], order, -1),
             rule=jnp.not_equal,
             scale=1.0,  # a unit key is already √d shorter than a plain one
             dropout=dropout and Dropout(dropout.rate, fork(dropout.seeds, -1 - index)),
         )
-        values = flip(permute(flip(attended.values.mT), inverse, order)).mT
-        return Attended(values, permute(attended.log_total, inverse, order))
+        values = flip(_permute(flip(attended.values.mT), inverse, order)).mT
+        return Attended(values, _permute(attended.log_total, inverse, order))
+
+
+@jax.custom_vjp
+def _permute(x: Array, order: Array, inverse: Array) -> Array:
+    """Reorder axis 2 of `x`. Its gradient is then a gather too, where JAX would scatter."""
+    batch, heads, length = order.shape
+    rows = order + length * jnp.arange(batch * heads).reshape(batch, heads, 1)
+    return unfused(_take)(x.reshape(-1, *x.shape[3:]), rows.ravel()).reshape(x.shape)
+
+
+_permute.defvjp(
+    lambda x, order, inverse: (_permute(x, order, inverse), (order, inverse)),
+    lambda saved, cotangent: (_permute(cotangent, saved[1], saved[0]), None, None),
+)
+
+
+def _take(x: Array, rows: Array) -> Array:
+    return x.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def _unit(x: Array) -> Array:

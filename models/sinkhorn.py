@@ -58,6 +58,7 @@ class Sinkhorn(Attention):
             with_matches(values),
             (jnp.arange(blocks)[:, None] + jnp.array([0, blocks]))[None, None],
             block=self.block,
+            keys_in_rows=True,
             key_positions=jnp.concatenate([own, matched], axis=2),
             dropout=self.weight_dropout,
         )
@@ -75,6 +76,11 @@ class Sinkhorn(Attention):
             logits += noise[..., :blocks, :blocks]
         logits /= self.temperature
         both_real = real[:, None, :, None] & real[:, None, None, :]
-        for axis in (2, 3) * self.iterations:
-            logits = jax.nn.log_softmax(jnp.where(both_real, logits, HIDDEN), axis=axis)
+
+        def normalise(_: Array, logits: Array) -> Array:
+            for axis in (2, 3):
+                logits = jax.nn.log_softmax(jnp.where(both_real, logits, HIDDEN), axis=axis)
+            return logits
+
+        logits = jax.lax.fori_loop(0, self.iterations, normalise, logits)
         return jnp.where(both_real, jnp.exp(logits), 0)

@@ -11,7 +11,7 @@ from lra.common.errors import InputError
 from lra.common.options import option
 from lra.models import Attention, register_attention
 from lra.models.kernels.shapes import Heads, Mask, pad_to_multiple, positions
-from lra.models.kernels.softmax import Attended, attend_blocks, merge, neighbours
+from lra.models.kernels.softmax import Attended, attend_all, attend_blocks, merge, neighbours
 from lra.models.kernels.windows import attend_window
 
 
@@ -74,14 +74,12 @@ class Sparse(Attention):
         index = np.arange(math.ceil(length / period) * period)
         ends = index[index % period >= period - self.summary]
         k, v = (pad_to_multiple(x, period, 2)[:, :, ends] for x in (k, v))
-        return attend_blocks(
+        return attend_all(
             q,
             k,
             v,
-            jnp.zeros_like(neighbours(length, period, 0, 0)),
-            block=period,
-            key_block=len(ends),
-            key_positions=pad_to_multiple(positions(mask), period, 2, -1)[:, :, ends],
+            pad_to_multiple(mask, period, 1)[:, ends],
+            key_positions=jnp.asarray(ends, jnp.int32)[None, None],
             rule=None if self.split_heads else lambda i, j: i // period != j // period,
             dropout=dropout,
         )

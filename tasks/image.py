@@ -16,6 +16,7 @@ class Image(DownloadedTask):
     """The class of a CIFAR-10 image, read as a row of grey pixels."""
 
     max_length = cifar.SIDE**2
+    num_classes = 10
     tfds_name = cifar.TFDS_NAME
     remotes = (  # as TFDS names it
         Remote(

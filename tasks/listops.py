@@ -4,7 +4,7 @@ from pathlib import Path
 
 from lra.common.errors import InputError
 from lra.common.options import option
-from lra.tasks.core.expressions import listops_contents
+from lra.tasks.core.expressions import WORDS, listops_contents
 from lra.tasks.core.manifest import GENERATED, Contents
 from lra.tasks.core.standard import GeneratedTask, count_option
 from lra.tasks.core.task import register_task
@@ -18,6 +18,8 @@ class ListOps(GeneratedTask):
     """The value of a nested expression of MIN, MAX, MED and SM over digits."""
 
     max_length = 2000
+    vocab_size = len(WORDS)
+    num_classes = 10
 
     train_examples: int = count_option(96_000)
     validation_examples: int = count_option(2_000)

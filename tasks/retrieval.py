@@ -26,6 +26,7 @@ class Retrieval(DownloadedTask):
     """Whether one of two papers cites the other, each read byte by byte."""
 
     max_length = 4000
+    vocab_size = 257
     segments = 2
     remotes = tuple(
         Remote(f"{_MIRROR}/{name}", *facts)

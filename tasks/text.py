@@ -16,6 +16,7 @@ class Text(DownloadedTask):
     """The sentiment of an IMDb review, read byte by byte."""
 
     max_length = 4000
+    vocab_size = 257
     tfds_name = imdb.TFDS_NAME
     remotes = (  # as TFDS names it
         Remote(

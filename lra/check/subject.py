@@ -41,9 +41,7 @@ class Subject:
         random = np.random.default_rng(0)
         params, buffers = self._pure.initial
         self.weights = Weights(
-            jax.tree.map(
-                lambda p: np.asarray(p) + random.normal(0, 0.02, p.shape).astype(p.dtype), params
-            ),
+            jax.tree.map(lambda p: p + random.normal(0, 0.02, p.shape).astype(p.dtype), params),
             buffers,
         )
         self._forward = quickly_compiled(self.apply)

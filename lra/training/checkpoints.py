@@ -79,12 +79,14 @@ class Checkpoints:
         if step is None:
             return None
         try:
-            found = self._manager.restore(step, ocp.args.Composite(history=ocp.args.JsonRestore()))
+            found = self._manager.restore(
+                step, args=ocp.args.Composite(history=ocp.args.JsonRestore())
+            )
             if (version := found.history["format_version"]) != FORMAT_VERSION:
                 raise ValueError(f"format {version}; this lra reads format {FORMAT_VERSION}")
             wanted = _by_name(like)
             items = ocp.args.Composite(arrays=ocp.args.StandardRestore(wanted))
-            arrays = self._manager.restore(step, items).arrays
+            arrays = self._manager.restore(step, args=items).arrays
             history = History.model_validate(found.history)
         except (OSError, ValueError, KeyError) as error:
             raise InputError(

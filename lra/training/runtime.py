@@ -13,11 +13,18 @@ from lra.suite.host import cpu_name, host_memory, usable_cores
 
 # XLA aborts on a flag that it does not know, so a suite first tries these in a spare process.
 TUNING_FLAGS = (
-    # Leave reductions to XLA's own loops, which fuse with their neighbours.
-    "--xla_cpu_experimental_ynn_fusion_type=dot",
+    # Products alone go to the kernel library. XLA's own loops fuse the rest better.
+    "--xla_cpu_experimental_ynn_fusion_type=individual_dot",
     "--xla_cpu_prefer_vector_width=512",
     # By default XLA aborts when one lane reaches the end of a step 40 s before another.
     "--xla_cpu_collective_call_terminate_timeout_seconds=1800",
+)
+
+
+# XLA allocates a step's scratch memory anew each time, and glibc would have every page faulted in
+# again. These keep freed memory, and ask for huge pages. They are read when a process starts.
+MALLOC_TUNING = ":".join(
+    f"glibc.malloc.{setting}" for setting in ("hugetlb=1", "mmap_max=0", f"trim_threshold={2**40}")
 )
 
 

@@ -17,6 +17,9 @@ from lra.training.batches import Batch, arrange, choose_buckets
 from lra.training.layout import choose_layout
 from lra.training.steps import Steps
 
+# Where each core has a lane, splitting an operation over the cores as well only costs time.
+_ONE_CORE_EACH = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+
 
 class OverLimit(MemoryError):
     """A compiled step needs more memory than it may have."""
@@ -70,7 +73,8 @@ class Session:
 
     def compile(self, step: Any, first_argument: Any) -> Any:
         start = time.perf_counter()
-        compiled = step.lower(first_argument, self.steps.place(self.steps.blank_batch())).compile()
+        lowered = step.lower(first_argument, self.steps.place(self.steps.blank_batch()))
+        compiled = lowered.compile(_ONE_CORE_EACH if self.steps.layout.lanes > 1 else None)
         self.compile_seconds += time.perf_counter() - start
         needed = self.compiled_bytes(compiled)
         if self._memory_limit is not None and needed > self._memory_limit:

@@ -1,5 +1,7 @@
 """The encoder's parts. Activations are [features, batch, length]: see `lra.models.kernels`."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -21,6 +23,23 @@ def parameter(value: np.ndarray) -> nnx.Param:
     return nnx.Param(jax.device_put(value.astype(np.float32)))
 
 
+@functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
+def _spread(vector: Array, shape: tuple[int, ...]) -> Array:
+    """Broadcast along all axes but the first, with a faster sum for its gradient."""
+    return jax.lax.broadcast_in_dim(vector, shape, (0,))
+
+
+_spread.defvjp(
+    lambda vector, shape: (_spread(vector, shape), None),
+    lambda shape, _, cotangent: (_row_sums(cotangent.reshape(shape[0], -1)),),
+)
+
+
+def _row_sums(x: Array) -> Array:
+    """As a product: a sum along the last axis does not vectorise on a CPU."""
+    return jnp.matmul(x, jnp.ones(x.shape[1], x.dtype), precision="highest")
+
+
 class Dense(nnx.Module):
     """A linear map of the first axis, computed in its input's precision."""
 
@@ -31,7 +50,7 @@ class Dense(nnx.Module):
     def __call__(self, x: Float[Array, "inputs *rest"]) -> Float[Array, "outputs *rest"]:
         y = product("oi,in->on", self.kernel[...], x.reshape(len(x), -1), x.dtype)
         if self.bias is not None:
-            y += self.bias[...][:, None]
+            y += _spread(self.bias[...], y.shape)
         return y.astype(x.dtype).reshape(-1, *x.shape[1:])
 
 
@@ -43,7 +62,7 @@ class LayerNorm(nnx.Module):
     def __call__(self, x: Float[Array, "width batch length"]) -> Float[Array, "width batch length"]:
         centred = x - x.mean(axis=0)
         unit = centred * jax.lax.rsqrt((centred * centred).mean(axis=0) + 1e-6)
-        return unit * self.scale[...][:, None, None] + self.bias[...][:, None, None]
+        return unit * _spread(self.scale[...], x.shape) + _spread(self.bias[...], x.shape)
 
 
 def position_angles(pairs: int, length: int) -> np.ndarray:

@@ -18,13 +18,24 @@ def elu_plus_one(x: Array) -> Array:
 
 
 def weighted_sums(q: Features, k: Features, v: Heads, mask: Mask, *, causal: bool) -> Sums:
-    """Σⱼ wᵢⱼ vⱼ and Σⱼ wᵢⱼ for wᵢⱼ = qᵢ·kⱼ over real tokens j, and j ≤ i if causal."""
+    """Σⱼ wᵢⱼ vⱼ and Σⱼ wᵢⱼ for wᵢⱼ = qᵢ·kⱼ over real tokens j, and j ≤ i if causal.
+
+    On padding `k` may hold any finite values.
+    """
     if causal:
         return causal_sums(q, k, v, mask, jnp.zeros_like(wide(k[:, :, 0])))
-    k = real_only(k, mask)
-    state = product("bhdn,bhfn->bhdf", real_only(v.mT, mask), k, v.dtype)
-    totals = jnp.einsum("bhf,bhfn->bhn", wide(k).sum(axis=-1), wide(q))
-    return product("bhdf,bhfn->bhdn", state, q, v.dtype), totals[:, :, None]
+    state = product("bhdn,bhfn->bhdf", _with_ones(v, mask), k, v.dtype)
+    return _split(product("bhdf,bhfn->bhdn", state, q, v.dtype))
+
+
+def _with_ones(v: Heads, mask: Mask) -> Array:
+    """The values above a row of ones, whose weighted sum is the sum of the weights."""
+    return real_only(jnp.concatenate([v.mT, jnp.ones_like(v.mT[:, :, :1])], axis=2), mask)
+
+
+def _split(sums: Array) -> Sums:
+    values, totals = jnp.split(sums, [sums.shape[2] - 1], axis=2)
+    return values, totals
 
 
 def causal_sums(
@@ -55,14 +66,12 @@ def causal_sums(
         )
         return (state * inherited[..., -1:] + added, peak[..., -1]), sums
 
-    # A row of ones below the values yields the sum of the weights.
-    values = real_only(jnp.concatenate([v.mT, jnp.ones_like(v.mT[:, :, :1])], axis=2), mask)
+    values = _with_ones(v, mask)
     log_scale = jnp.where(mask[:, None], log_scale, 0)
     start = jnp.zeros((*values.shape[:3], k.shape[2]), log_scale.dtype)
     _, sums = jax.lax.scan(
         step,
         (start, jax.lax.stop_gradient(log_scale[..., :1])),
-        tuple(chunks(x) for x in (q, real_only(k, mask), values, log_scale)),
+        tuple(chunks(x) for x in (q, k, values, log_scale)),
     )
-    sums = jnp.moveaxis(sums, 0, -2).reshape(*values.shape[:3], -1)[..., :length]
-    return sums[:, :, :-1], sums[:, :, -1:]
+    return _split(jnp.moveaxis(sums, 0, -2).reshape(*values.shape[:3], -1)[..., :length])

@@ -7,6 +7,8 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array
 
+from lra.models.kernels import device
+
 
 def wide(x: Array) -> Array:
     """`x` in at least float32."""
@@ -21,7 +23,11 @@ def product(spec: str, a: Array, b: Array, dtype: DTypeLike) -> Array:
     speed in two thirds of a step.
     """
     summed_in = jnp.promote_types(dtype, jnp.float32)
-    return jnp.einsum(spec, a.astype(dtype), b.astype(dtype), preferred_element_type=summed_in)
+    a, b = a.astype(dtype), b.astype(dtype)
+    if summed_in != dtype and device.platform() == "cpu":
+        # XLA would fold a transposition in, and then find that it has no such narrow kernel.
+        a, b = jax.lax.optimization_barrier((a, b))
+    return jnp.einsum(spec, a, b, preferred_element_type=summed_in)
 
 
 def _forward(spec: str, a: Array, b: Array, dtype: DTypeLike) -> tuple[Array, tuple[Array, Array]]:

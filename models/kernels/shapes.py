@@ -1,14 +1,19 @@
 """Array types, and small reshapings that the kernels share."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
+from jax.experimental.xla_metadata import set_xla_metadata
 from jaxtyping import Array, Bool, Float, Int
+
+from lra.models.kernels import device
 
 Heads = Float[Array, "batch heads length head_dim"]
 Mask = Bool[Array, "batch length"]
 
 
-def pad_to_multiple(x: Array, multiple: int, axis: int, fill: int = 0) -> Array:
+def pad_to_multiple(x: Array, multiple: int, axis: int, fill: float = 0) -> Array:
     widths = [(0, 0)] * x.ndim
     widths[axis] = (0, -x.shape[axis] % multiple)
     return jnp.pad(x, widths, constant_values=fill) if widths[axis][1] else x
@@ -24,23 +29,30 @@ def positions(mask: Mask) -> Int[Array, "batch 1 length"]:
     return jnp.where(mask, jnp.arange(mask.shape[1], dtype=jnp.int32), -1)[:, None]
 
 
-def flip(x: Array) -> Array:
-    """Swap the last two axes in memory.
+def unfused(function: Callable[..., Array]) -> Callable[..., Array]:
+    """On a CPU, keep a transposition or gather as an operation of its own.
 
-    XLA would fuse the transposition into its neighbours, which then read all their operands with
-    a large stride: on a CPU that is over ten times slower than a copy of its own.
+    XLA would fuse it into its neighbours, which then read all their operands one element at a
+    time: up to ten times slower than a plain copy.
     """
-    return jax.lax.optimization_barrier(jax.lax.optimization_barrier(x).mT)
+    if device.platform() != "cpu":
+        return function
+
+    def call(*arrays: Array) -> Array:
+        with set_xla_metadata(inlineable="false"):
+            return jax.jit(function)(*arrays)
+
+    return call
+
+
+def _transpose(x: Array) -> Array:
+    return x.mT
 
 
 @jax.custom_vjp
-def permute(x: Array, order: Array, inverse: Array) -> Array:
-    """Reorder axis 2 of `x` by `order` [batch, heads, length]. The gradient is a gather too."""
-    rows = jax.vmap(jax.vmap(lambda row, index: row.at[index].get(mode="promise_in_bounds")))
-    return rows(x, jnp.broadcast_to(order, x.shape[:3]))
+def flip(x: Array) -> Array:
+    """Swap the last two axes in memory."""
+    return unfused(_transpose)(x)
 
 
-permute.defvjp(
-    lambda x, order, inverse: (permute(x, order, inverse), (order, inverse)),
-    lambda saved, cotangent: (permute(cotangent, saved[1], saved[0]), None, None),
-)
+flip.defvjp(lambda x: (flip(x), None), lambda _, cotangent: (flip(cotangent),))

@@ -24,6 +24,46 @@ def causal(queries: Array, keys: Array) -> Array:
     return keys <= queries
 
 
+def attend_all(
+    q: Float[Array, "batch heads queries dim"],
+    k: Float[Array, "batch heads keys dim"],
+    v: Float[Array, "batch heads keys value_dim"],
+    key_mask: Bool[Array, "#batch keys"],
+    *,
+    key_positions: Int[Array, "#batch 1 keys"] | None = None,
+    rule: Rule | None = None,
+    dropout: Dropout | None = None,
+    scale: float | None = None,
+) -> Attended:
+    """Every query attends to every real key that `rule` allows."""
+    batch, heads, length, _ = q.shape
+    keys, budget = k.shape[2], device.tile_scores()
+    largest = max(device.min_queries(), budget // (keys * batch * heads))
+    # Equal blocks in whole vectors, so that 1,025 queries cost little more than 1,024.
+    block = min(length, 16 * math.ceil(length / math.ceil(length / largest) / 16))
+    fitting = min(batch * heads, max(1, budget // (keys * block)))
+    group = max(n for n in range(1, fitting + 1) if batch * heads % n == 0)
+
+    def grouped(x: Array) -> Array:
+        """[batch, heads, ...] -> [groups, group, ...]"""
+        return jnp.broadcast_to(x, (batch, heads, *x.shape[2:])).reshape(-1, group, *x.shape[2:])
+
+    def attend_group(inputs: tuple[Array, ...]) -> tuple[Array, Array]:
+        q, k, v, seeds, key_positions = inputs
+        q = jnp.moveaxis(_in_blocks(q, block), 2, 0)
+        queries = jnp.arange(len(q) * block, dtype=jnp.int32).reshape(-1, 1, block)
+        pattern = Pattern(None, queries, jnp.tile(seeds, (len(q), 1)), key_positions)
+        values, log_total = tiled_softmax(q, k, v, pattern, rule, dropout.rate if dropout else 0.0)
+        return jnp.moveaxis(values, 0, 2), log_total.swapaxes(0, 1)
+
+    seen = positions(key_mask)
+    if key_positions is not None:
+        seen = jnp.where(key_mask[:, None], key_positions, -1)
+    inputs = (_columns(q, v, scale), _rows(k, v, seen), _rows(v, v, seen), _seeds(dropout), seen)
+    values, log_total = jax.lax.map(attend_group, tuple(map(grouped, inputs)))
+    return _trimmed(values, log_total, q, v)
+
+
 def attend_blocks(
     q: Float[Array, "batch heads queries dim"],
     k: Float[Array, "batch heads keys dim"],
@@ -32,94 +72,81 @@ def attend_blocks(
     *,
     block: int,
     key_positions: Int[Array, "#batch #heads keys"],
-    key_block: int | None = None,
     query_positions: Int[Array, "#batch #heads queries"] | None = None,
     rule: Rule | None = None,
     dropout: Dropout | None = None,
     scale: float | None = None,
+    keys_in_rows: bool = False,
 ) -> Attended:
     """Query block i attends to the key blocks `table[..., i, :]`, where -1 lists nothing.
 
     `rule` narrows that down by position, and a key at position -1 is padding. Positions default
-    to array order for queries; callers that reorder tokens pass the original ones.
+    to array order for queries; callers that reorder tokens pass the original ones, and say by
+    `keys_in_rows` that each token's k and v already lie together in memory, zero on padding.
     """
-    batch, heads, length, dim = q.shape
-    key_block = key_block or block
-    query_blocks, key_blocks = math.ceil(length / block), math.ceil(k.shape[2] / key_block)
-    count = batch * heads * query_blocks
-    tiles = math.ceil(count / max(1, device.tile_scores() // (block * key_block * table.shape[-1])))
-    group = math.ceil(count / tiles)
+    batch, heads, length, _ = q.shape
+    blocks = (batch, heads, table.shape[2])
+    count = math.prod(blocks)
+    fitting = min(count, max(1, device.tile_scores() // (block * block * table.shape[3])))
+    # Of the larger sizes, the one that leaves the least of the last tile empty.
+    group = min(range(fitting, fitting // 2, -1), key=lambda size: -count % size)
 
     def in_tiles(x: Array, fill: int = 0) -> Array:
         """[batch, heads, query_blocks, ...] -> [tiles, group, ...]"""
-        x = jnp.broadcast_to(x, (batch, heads, query_blocks, *x.shape[3:]))
-        x = pad_to_multiple(x.reshape(count, *x.shape[3:]), group, 0, fill)
-        return x.reshape(-1, group, *x.shape[1:])
+        x = jnp.broadcast_to(x, blocks + x.shape[3:]).reshape(count, *x.shape[3:])
+        return pad_to_multiple(x, group, 0, fill).reshape(-1, group, *x.shape[1:])
 
     def from_tiles(x: Array) -> Array:
-        """[tiles, group, features, block] -> [batch, heads, features, queries]"""
-        x = x.reshape(-1, *x.shape[2:])[:count].reshape(batch, heads, query_blocks, -1, block)
-        return x.swapaxes(2, 3).reshape(batch, heads, -1, query_blocks * block)[..., :length]
+        return x.reshape(-1, *x.shape[2:])[:count].reshape(blocks + x.shape[2:])
 
     def in_key_blocks(x: Array, fill: int = 0) -> Array:
-        x = pad_to_multiple(jnp.broadcast_to(x, k.shape[:3] + x.shape[3:]), key_block, 2, fill)
-        return x.reshape(-1, key_block, *x.shape[3:])
-
-    def in_query_blocks(x: Array) -> Array:
-        return pad_to_multiple(x, block, -1).reshape(*x.shape[:-1], query_blocks, block)
+        x = pad_to_multiple(jnp.broadcast_to(x, k.shape[:3] + x.shape[3:]), block, 2, fill)
+        return x.reshape(-1, block, *x.shape[3:])
 
     if query_positions is None:
         query_positions = jnp.arange(length, dtype=jnp.int32)[None, None]
-    first_block = (np.arange(batch * heads) * key_blocks).reshape(batch, heads, 1, 1)
-    seeds = jnp.zeros((1, 1), jnp.uint32) if dropout is None else dropout.seeds
+    first = np.arange(batch * heads).reshape(batch, heads, 1, 1) * math.ceil(k.shape[2] / block)
     pattern = Pattern(
-        table=in_tiles(jnp.where(table >= 0, table + first_block, -1), -1),
-        query_positions=in_tiles(in_query_blocks(query_positions)),
-        seeds=in_tiles(seeds[..., None]),
+        table=in_tiles(jnp.where(table >= 0, table + first, -1), -1),
+        query_positions=in_tiles(_in_blocks(query_positions, block)),
+        seeds=in_tiles(_seeds(dropout)[..., None]),
         key_positions=in_key_blocks(key_positions, -1),
     )
-    scaled = wide(q.mT) * (dim**-0.5 if scale is None else scale)
-    real = (key_positions >= 0)[:, :, None]
+    if not keys_in_rows:
+        k, v = _rows(k, v, key_positions), _rows(v, v, key_positions)
     values, log_total = tiled_softmax(
-        in_tiles(in_query_blocks(scaled.astype(v.dtype)).swapaxes(2, 3)),
-        in_key_blocks(flip(jnp.where(real, k.mT, 0).astype(v.dtype))),
-        in_key_blocks(flip(jnp.where(real, v.mT, 0))),
+        in_tiles(_in_blocks(_columns(q, v, scale), block).swapaxes(2, 3)),
+        in_key_blocks(k),
+        in_key_blocks(v),
         pattern,
         rule,
-        0.0 if dropout is None else dropout.rate,
+        dropout.rate if dropout else 0.0,
     )
-    return Attended(
-        from_tiles(values).astype(v.dtype).mT, from_tiles(log_total[:, :, None])[:, :, 0]
-    )
+    return _trimmed(from_tiles(values).swapaxes(2, 3), from_tiles(log_total), q, v)
 
 
-def attend_all(
-    q: Float[Array, "batch heads queries dim"],
-    k: Float[Array, "batch heads keys dim"],
-    v: Float[Array, "batch heads keys value_dim"],
-    key_mask: Bool[Array, "#batch keys"],
-    *,
-    rule: Rule | None = None,
-    dropout: Dropout | None = None,
-    scale: float | None = None,
-) -> Attended:
-    """Every query attends to every real key that `rule` allows."""
-    queries, keys = q.shape[2], k.shape[2]
-    largest = max(device.min_queries(), device.tile_scores() // keys)
-    # Equal blocks in whole vectors, so that 1,025 queries cost little more than 1,024.
-    block = min(queries, 16 * math.ceil(queries / math.ceil(queries / largest) / 16))
-    return attend_blocks(
-        q,
-        k,
-        v,
-        jnp.zeros((1, 1, math.ceil(queries / block), 1), jnp.int32),
-        block=block,
-        key_block=keys,
-        key_positions=positions(key_mask),
-        rule=rule,
-        dropout=dropout,
-        scale=scale,
-    )
+def _columns(q: Array, like: Array, scale: float | None) -> Array:
+    return (wide(q.mT) * (q.shape[3] ** -0.5 if scale is None else scale)).astype(like.dtype)
+
+
+def _rows(x: Array, like: Array, key_positions: Array) -> Array:
+    """Keys or values with each token's features together in memory, and zeros on padding."""
+    return flip(jnp.where(key_positions[:, :, None] >= 0, x.mT, 0).astype(like.dtype))
+
+
+def _seeds(dropout: Dropout | None) -> Array:
+    return dropout.seeds if dropout else jnp.zeros((1, 1), jnp.uint32)
+
+
+def _in_blocks(x: Array, block: int) -> Array:
+    return pad_to_multiple(x, block, -1).reshape(*x.shape[:-1], -1, block)
+
+
+def _trimmed(values: Array, log_total: Array, q: Array, v: Array) -> Attended:
+    """From features by whole blocks of queries, to the queries that there are."""
+    batch, heads, length, _ = q.shape
+    values = values.reshape(batch, heads, v.shape[3], -1)[..., :length]
+    return Attended(values.astype(v.dtype).mT, log_total.reshape(batch, heads, -1)[..., :length])
 
 
 def neighbours(length: int, block: int, before: int, after: int) -> Int[Array, "1 1 blocks seen"]:

@@ -1,8 +1,7 @@
-"""Exact softmax attention, a tile at a time, in both directions.
+"""Exact softmax attention, a tile of query blocks at a time, in both directions.
 
-Each block of queries sees the key blocks that a table lists for it. Only each query's log-sum-exp
-is kept for the backward pass, which recomputes the weights, so memory is linear in the length.
-Scores are laid out [keys, queries]. Full attention is the case of one key block per head.
+Only each query's log-sum-exp is kept for the backward pass, which recomputes the weights, so memory
+is linear in the length. Scores are laid out [keys, queries].
 """
 
 import functools
@@ -15,6 +14,7 @@ from jaxtyping import Array, Float, Int, UInt32
 
 from lra.models.kernels.dropout import drop, fork
 from lra.models.kernels.precision import product
+from lra.models.kernels.shapes import flip
 
 Rule = Callable[[Array, Array], Array]  # (query positions, key positions) -> who may see whom
 HIDDEN = -1e30  # the score of a key that a query may not see
@@ -24,37 +24,61 @@ Keys = Float[Array, "key_blocks keys features"]
 
 
 class Pattern(NamedTuple):
-    table: Int[Array, "tiles group seen"]  # the key blocks of each query block; -1 for none
+    # The key blocks of each query block, with -1 for none. Without a table, the i-th query block
+    # of every tile sees key block i, and nothing needs gathering.
+    table: Int[Array, "tiles group seen"] | None
     query_positions: Int[Array, "tiles group queries"]
     seeds: UInt32[Array, "tiles group"]
     key_positions: Int[Array, "key_blocks keys"]  # -1 on padding
 
 
 class _Tile:
-    """A group of query blocks beside their keys and values."""
+    """A group of query blocks beside their keys."""
 
-    def __init__(self, q: Array, k: Keys, v: Keys, pattern: Pattern, rule: Rule | None) -> None:
-        self.blocks = jnp.maximum(pattern.table, 0)
-        self.k, self.v = self._gather(k), self._gather(v)
-        listed = jnp.repeat(pattern.table >= 0, k.shape[1], axis=1)
-        self.keys = jnp.where(listed, self._gather(pattern.key_positions), -1)[:, :, None]
-        self.queries = pattern.query_positions[:, None, :]
-        self.seeds = pattern.seeds[:, None, None]
-        visible = self.keys >= 0
+    def __init__(self, q: Array, k: Keys, pattern: Pattern, rule: Rule | None) -> None:
+        self._table = pattern.table
+        self._keys = self.gather(pattern.key_positions)[:, :, None]
+        self._queries = pattern.query_positions[:, None, :]
+        self._seeds = pattern.seeds[:, None, None]
+        visible = self._keys >= 0
+        if self._table is not None:
+            visible &= jnp.repeat(self._table >= 0, k.shape[1], axis=1)[:, :, None]
         if rule is not None:
-            visible &= rule(self.queries, self.keys)
-        self.scores = jnp.where(visible, product("gkd,gdq->gkq", self.k, q, k.dtype), HIDDEN)
+            visible &= rule(self._queries, self._keys)
+        self.scores = jnp.where(visible, self.against(k, q), HIDDEN)
 
-    def _gather(self, x: Array) -> Array:
-        rows = x.at[self.blocks].get(mode="promise_in_bounds")
-        return rows.reshape(len(self.blocks), -1, *x.shape[2:])
+    def gather(self, x: Array) -> Array:
+        if self._table is None:
+            return x
+        rows = x.at[jnp.maximum(self._table, 0)].get(mode="promise_in_bounds")
+        return rows.reshape(len(rows), -1, *x.shape[2:])
 
-    def scatter_add(self, total: Array, update: Array) -> Array:
-        update = update.reshape(*self.blocks.shape, *total.shape[1:])
-        return total.at[self.blocks].add(update, mode="promise_in_bounds")
+    def against(self, x: Array, queries: Array) -> Array:
+        """The product of each key's row of `x` with each query."""
+        return product("gkd,gdq->gkq", self.gather(x), queries, x.dtype)
+
+    def weigh(self, x: Array, flipped: Array | None, weights: Array) -> Array:
+        """Each query's weighted sum of the keys' rows of `x`."""
+        if flipped is None:
+            return product("gkd,gkq->gdq", self.gather(x), weights, x.dtype)
+        return product("gdk,gkq->gdq", flipped, weights, x.dtype)
+
+    def add_to_keys(self, total: Array, weights: Array, queries: Array, like: Array) -> Array:
+        update = product("gkq,gdq->gkd", weights, queries, like.dtype)
+        if self._table is None:
+            return total + update
+        update = update.reshape(*self._table.shape, *total.shape[1:])
+        return total.at[jnp.maximum(self._table, 0)].add(update, mode="promise_in_bounds")
 
     def dropped(self, weights: Array, rate: float) -> Array:
-        return drop(weights, rate, fork(self.seeds, self.keys), self.queries) if rate else weights
+        if not rate:
+            return weights
+        return drop(weights, rate, fork(self._seeds, self._keys), self._queries)
+
+
+def _flipped(x: Array, pattern: Pattern) -> Array | None:
+    """Where every tile reads all of `x`, a second layout halves the time of a weighted sum."""
+    return flip(x) if pattern.table is None else None
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(4, 5))
@@ -65,14 +89,15 @@ def tiled_softmax(
 
     A query that sees no key gets zeros, and a log-sum-exp of `HIDDEN / 2`.
     """
+    v_flipped = _flipped(v, pattern)
 
-    def attend(inputs: tuple[Array, ...]) -> tuple[Array, Array]:
+    def attend(inputs: tuple) -> tuple[Array, Array]:
         q, table, queries, seeds = inputs
-        tile = _Tile(q, k, v, Pattern(table, queries, seeds, pattern.key_positions), rule)
+        tile = _Tile(q, k, Pattern(table, queries, seeds, pattern.key_positions), rule)
         peak = jnp.maximum(tile.scores.max(axis=1), HIDDEN / 2)
         weights = jnp.exp(tile.scores - peak[:, None])
         total = jnp.maximum(weights.sum(axis=1), 1)  # the peak alone gives 1, unless no key is seen
-        values = product("gkd,gkq->gdq", tile.v, tile.dropped(weights, rate), v.dtype)
+        values = tile.weigh(v, v_flipped, tile.dropped(weights, rate))
         return values / total[:, None], peak + jnp.log(total)
 
     return jax.lax.map(attend, (q, *pattern[:3]))
@@ -91,19 +116,17 @@ def _backward(
     q, k, v, pattern, values, log_total = saved
     d_values, d_log_total = cotangents
     offset = (d_values * values).sum(axis=2) - d_log_total
+    k_flipped = _flipped(k, pattern)
 
-    def step(
-        sums: tuple[Array, Array], inputs: tuple[Array, ...]
-    ) -> tuple[tuple[Array, Array], Array]:
+    def step(sums: tuple[Array, Array], inputs: tuple) -> tuple[tuple[Array, Array], Array]:
         q, d_values, log_total, offset, table, queries, seeds = inputs
-        tile = _Tile(q, k, v, Pattern(table, queries, seeds, pattern.key_positions), rule)
+        tile = _Tile(q, k, Pattern(table, queries, seeds, pattern.key_positions), rule)
         weights = jnp.exp(tile.scores - log_total[:, None])
         dropped = tile.dropped(weights, rate)
-        d_dropped = product("gkd,gdq->gkq", tile.v, d_values, v.dtype)
-        d_scores = dropped * d_dropped - weights * offset[:, None]
-        d_k = tile.scatter_add(sums[0], product("gkq,gdq->gkd", d_scores, q, k.dtype))
-        d_v = tile.scatter_add(sums[1], product("gkq,gdq->gkd", dropped, d_values, v.dtype))
-        return (d_k, d_v), product("gkd,gkq->gdq", tile.k, d_scores, k.dtype)
+        d_scores = dropped * tile.against(v, d_values) - weights * offset[:, None]
+        d_k = tile.add_to_keys(sums[0], d_scores, q, k)
+        d_v = tile.add_to_keys(sums[1], dropped, d_values, v)
+        return (d_k, d_v), tile.weigh(k, k_flipped, d_scores)
 
     zeros = (jnp.zeros_like(k, values.dtype), jnp.zeros_like(v, values.dtype))
     (d_k, d_v), d_q = jax.lax.scan(step, zeros, (q, d_values, log_total, offset, *pattern[:3]))

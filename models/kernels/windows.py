@@ -3,11 +3,10 @@
 import math
 
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array
 
 from lra.models.kernels.dropout import Dropout
-from lra.models.kernels.shapes import Heads, Mask, flip, pad_to_multiple, permute, positions
+from lra.models.kernels.shapes import Heads, Mask, flip, pad_to_multiple, positions
 from lra.models.kernels.softmax import Attended, attend_blocks, neighbours
 from lra.models.kernels.tiles import Rule
 
@@ -42,22 +41,26 @@ def attend_window(
 
     # With each residue class's tokens side by side, in whole blocks, it is a plain window.
     class_blocks = table.shape[2]
-    padded = dilation * class_blocks * block
-    by_class = np.arange(padded, dtype=np.int32).reshape(-1, dilation).T.ravel()
-    order, inverse = (jnp.asarray(x, jnp.int32)[None, None] for x in (by_class, by_class.argsort()))
     first_block = class_blocks * jnp.arange(dilation)[:, None, None]
     table = jnp.where(table[0] >= 0, table[0] + first_block, -1).reshape(1, 1, -1, table.shape[3])
-    q, k, v = (permute(pad_to_multiple(flip(x.mT), padded, 2), order, inverse) for x in (q, k, v))
+
+    def by_class(x: Array, fill: int = 0) -> Array:
+        x = pad_to_multiple(x, dilation * class_blocks * block, -1, fill)
+        return flip(x.reshape(*x.shape[:-1], -1, dilation)).reshape(x.shape)
+
+    def by_position(x: Array) -> Array:
+        return flip(x.reshape(*x.shape[:-1], dilation, -1)).reshape(x.shape)[..., :length]
+
+    order = by_class(positions(mask), -1)
     attended = attend_blocks(
-        q,
-        k,
-        v,
+        by_class(q.mT).mT,
+        by_class(k.mT).mT,
+        by_class(v.mT).mT,
         table,
         block=block,
         query_positions=order,
-        key_positions=pad_to_multiple(positions(mask), padded, 2, -1)[:, :, by_class],
+        key_positions=order,
         rule=in_window,
         dropout=dropout,
     )
-    values = permute(flip(attended.values.mT), inverse, order)[:, :, :length]
-    return Attended(flip(values).mT, permute(attended.log_total, inverse, order)[:, :, :length])
+    return Attended(by_position(attended.values.mT).mT, by_position(attended.log_total))

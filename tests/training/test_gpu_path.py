@@ -1,5 +1,7 @@
 """What can be known of the GPU path without one: its choices, and that it lowers for CUDA."""
 
+from types import SimpleNamespace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,7 +12,7 @@ from lra.common.built_in import BUILT_IN_MODELS
 from lra.config.settings import Settings
 from lra.models import ATTENTIONS
 from lra.models.core.encoder import Architecture, Classifier
-from lra.models.kernels import device
+from lra.models.kernels import device, precision
 from lra.training.layout import choose_layout
 from lra.training.steps import Steps
 
@@ -55,6 +57,7 @@ def test_cudnn_is_used_where_it_applies(dtype, head_dim, training, generation, f
 
     monkeypatch.setattr(jax.nn, "dot_product_attention", xla_in_its_place)
     monkeypatch.setattr(device, "cuda_generation", lambda: generation)
+    monkeypatch.setattr(precision, "device", SimpleNamespace(platform=jax.default_backend))
     inputs = jnp.asarray(np.random.default_rng(0).standard_normal((3, 2, 2, 33, head_dim)), dtype)
     mask = jnp.arange(33) < jnp.array([[33], [10]])
 
