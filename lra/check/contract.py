@@ -36,7 +36,9 @@ def _finite(tree: Any) -> bool:
 
 
 def padding_content(subject: Subject) -> str | None:
-    other = np.where(mask_of(_X, _LENGTHS)[..., None], _X, 3 * inputs(*_X.shape[:2], seed=1) + 1)
+    other = np.where(
+        mask_of(_X, _LENGTHS)[..., None], _X, 3 * inputs(len(_X), MAX_LENGTH, seed=1) + 1
+    )
     moved = _moved(subject.output(_X, _LENGTHS), subject.output(other, _LENGTHS))
     return moved and (
         f"Outputs at real tokens {moved} when the padding's content changes. Usually `mask` is "
@@ -55,7 +57,7 @@ def padding_amount(subject: Subject) -> str | None:
 
 def batch_independence(subject: Subject) -> str | None:
     # The example changes both its company and its place.
-    other = 2 * inputs(*_X.shape[:2], seed=2)
+    other = 2 * inputs(len(_X), MAX_LENGTH, seed=2)
     other[2] = _X[0]
     elsewhere = subject.output(other, [5, 300, _LENGTHS[0]])[2]
     moved = _moved(subject.output(_X, _LENGTHS)[0], elsewhere)
@@ -136,7 +138,7 @@ def causality(subject: Subject) -> str | None:
     before = subject.output(_X, _LENGTHS)
     for cut in (1, 30, 64, 65, 600):
         later = _X.copy()
-        later[:, cut:] = 2 * inputs(*_X.shape[:2], seed=3)[:, cut:]
+        later[:, cut:] = 2 * inputs(len(_X), MAX_LENGTH, seed=3)[:, cut:]
         if moved := _moved(before[:, :cut], subject.output(later, _LENGTHS)[:, :cut]):
             return (
                 f"The first {cut} outputs {moved} when later tokens change. Usually the causal "

@@ -16,7 +16,7 @@ MAX_LENGTH = 1024  # long enough that no built-in pattern covers it whole
 
 _COMPILING = {
     "xla_backend_optimization_level": 0,  # each program runs a few times only
-    "xla_allow_excess_precision": False,  # or a CPU would skip the bfloat16 rounding that a GPU does
+    "xla_allow_excess_precision": False,  # or XLA would skip the rounding to bfloat16
 }
 
 
@@ -68,7 +68,8 @@ class Subject:
             weights.params,
             x,
         )
-        return output, *pull_back(jnp.sin(1.0 + jnp.arange(output.size)).reshape(output.shape))
+        of_params, of_x = pull_back(jnp.sin(1.0 + jnp.arange(output.size)).reshape(output.shape))
+        return output, of_params, of_x
 
     def output(self, x: np.ndarray, lengths: list[int]) -> np.ndarray:
         return np.asarray(self._forward(self.weights, x, mask_of(x, lengths)))

@@ -34,14 +34,21 @@ def is_library(file: str) -> bool:
     return file.startswith("<frozen") or any(Path(file).is_relative_to(p) for p in _LIBRARIES)
 
 
+def _is_users(frame: traceback.FrameSummary) -> bool:
+    path = Path(frame.filename).resolve()
+    drop_in_folders = [(_PACKAGE / name).resolve() for name in ("models", "tasks")]
+    if any(path.is_relative_to(folder) for folder in (_PACKAGE.resolve(), *drop_in_folders)):
+        return path.parent in drop_in_folders
+    # A plug-in from an entry point lies among the libraries.
+    return not is_library(frame.filename) or frame.name in ("attend", "setup", "examples")
+
+
 def describe(error: BaseException) -> str:
     """An exception in brief, led by the last line of the user's own code that it passed."""
     if isinstance(error, SyntaxError):
         return f"{error.filename}:{error.lineno}: SyntaxError: {error.msg}"
     summary = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:600]}"
-    ours = (_PACKAGE, (_PACKAGE / "models").resolve(), (_PACKAGE / "tasks").resolve())
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        path = Path(frame.filename)
-        if not is_library(frame.filename) and not any(path.is_relative_to(p) for p in ours):
+        if _is_users(frame):
             return f"{frame.filename}:{frame.lineno}: {summary}\n    {frame.line}".rstrip()
     return summary

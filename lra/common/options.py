@@ -2,7 +2,7 @@
 
 import functools
 import typing
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 import pydantic
@@ -53,8 +53,7 @@ def validate(schema: type[Model], given: Mapping[str, Any], prefix: str = "") ->
         raise InputError(f"{prefix}{first['loc'][0]}={first['input']!r}: {reason}.") from None
 
 
-@functools.cache
-def _schema(cls: type) -> type[pydantic.BaseModel]:
+def _build_schema(cls: type) -> type[pydantic.BaseModel]:
     fields: dict[str, Any] = {}
     constants = set()
     for owner in reversed(cls.__mro__):
@@ -70,3 +69,6 @@ def _schema(cls: type) -> type[pydantic.BaseModel]:
                 fields[name] = (hint, getattr(cls, name))
     config = pydantic.ConfigDict(allow_inf_nan=False, validate_default=True)
     return pydantic.create_model(f"{cls.__name__}Options", __config__=config, **fields)
+
+
+_schema: Callable[[type], type[pydantic.BaseModel]] = functools.cache(_build_schema)

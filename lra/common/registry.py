@@ -1,15 +1,18 @@
 """Names for classes: the mechanism behind `register_attention` and `register_task`."""
 
+import pkgutil
 import re
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from importlib import import_module
 from importlib.metadata import entry_points
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from lra.common.errors import InputError, describe, unknown
 from lra.common.options import Configurable
 
 Base = TypeVar("Base", bound=Configurable)
-Registered = TypeVar("Registered", bound=type)
+Registered = TypeVar("Registered", bound=type[Any])
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 
@@ -18,12 +21,13 @@ class Registry(Generic[Base]):
     """Classes by name. Built-in ones and entry points are imported at the first look-up."""
 
     def __init__(
-        self, kind: str, base: type[Base], entry_point: str, import_builtins: Callable[[], None]
+        self, kind: str, base: type[Base], entry_point: str, package: str, first: Sequence[str] = ()
     ) -> None:
         self.kind = kind
         self._base = base
         self._entry_point = entry_point
-        self._import_builtins = import_builtins
+        self._package = package
+        self._first = first
         self._classes: dict[str, type[Base]] = {}
         self._discovered = False
 
@@ -36,10 +40,12 @@ class Registry(Generic[Base]):
             )
 
         def decorate(cls: Registered) -> Registered:
-            if not issubclass(cls, self._base):
+            if self._base not in getattr(cls, "__mro__", ()):
                 raise InputError(f"{cls.__name__} must subclass lra.{self._base.__name__}.")
+            if not cls.__module__.startswith("lra."):
+                self._import_builtins()  # first, so that a clash is laid at the plug-in's door
             holder = self._classes.get(name)
-            if holder is not None and _origin(holder) != _origin(cls):
+            if holder is not None and not _redefines(cls, holder):
                 raise InputError(
                     f"The {self.kind} name {name!r} is claimed by both {_origin(holder)} and "
                     f"{_origin(cls)}. Choose another name."
@@ -62,6 +68,15 @@ class Registry(Generic[Base]):
         self._discover()
         return iter(list(self._classes))
 
+    def _import_builtins(self) -> None:
+        """Every file in the package's folder, so that a user can drop one in."""
+        found = pkgutil.iter_modules(import_module(self._package).__path__)
+        for name in (*self._first, *(module.name for module in found if not module.ispkg)):
+            try:
+                import_module(f"{self._package}.{name}")
+            except Exception as error:
+                raise InputError(describe(error)) from error
+
     def _discover(self) -> None:
         if self._discovered:
             return
@@ -74,6 +89,12 @@ class Registry(Generic[Base]):
             if isinstance(loaded, type) and loaded not in self._classes.values():
                 self.register(entry.name)(loaded)
         self._discovered = True
+
+
+def _redefines(cls: type, holder: type) -> bool:
+    """Whether `cls` comes from running the code that defined `holder` again."""
+    is_gone = getattr(sys.modules.get(cls.__module__), holder.__name__, None) is not holder
+    return _origin(cls) == _origin(holder) or (cls.__module__ == holder.__module__ and is_gone)
 
 
 def _origin(cls: type) -> str:

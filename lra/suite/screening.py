@@ -13,7 +13,8 @@ from lra.suite.supervisor import Supervisor
 def screen_plugins(cells: list[Cell], supervisor: Supervisor, display: Display) -> list[Cell]:
     """The cells that may run. A leak stops the suite; a plug-in that breaks costs its own cells."""
     outcomes: dict[str, Outcome] = {}
-    passed, broken = [], []
+    passed: list[Cell] = []
+    broken: list[Cell] = []
     for cell in cells:
         record = supervisor.store.record(cell)
         is_done = record is not None and record.status == "ok"

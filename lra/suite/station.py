@@ -24,7 +24,7 @@ from lra.common.files import cache_dir
 from lra.records import Device
 from lra.suite.host import allowed_cpus
 from lra.suite.job import Exit, Job, Outcome
-from lra.training.runtime import MALLOC_TUNING, TUNING_FLAGS
+from lra.training.runtime import ENVIRONMENT, TUNING_FLAGS
 
 _GRACE_SECONDS = 8  # for a worker to save, once told to stop
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
@@ -153,7 +153,7 @@ class Station:
                 [sys.executable, "-P", "-m", "lra.suite.launcher", str(theirs.fileno())],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
-                env={"GLIBC_TUNABLES": MALLOC_TUNING, **os.environ, **visible},
+                env={**ENVIRONMENT, **os.environ, **visible},
                 process_group=0,  # Ctrl-C is for the suite, which passes it on
             )
             theirs.close()

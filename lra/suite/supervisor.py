@@ -115,7 +115,7 @@ class Supervisor:
                 "reason": outcome.reason or inference.reason,
             }
         for part in filter(None, (inference, outcome)):
-            kept = part.fields if part.status == "ok" else (*_KNOWN_BEFORE_RUNNING, "fitted")
+            kept = list(part.fields if part.status == "ok" else (*_KNOWN_BEFORE_RUNNING, "fitted"))
             if part is inference:  # the record's process figures are those of training
                 kept = [key for key in kept if key not in ("peak_rss_bytes", "compile_seconds")]
             fields |= {key: part.fields[key] for key in kept if key in part.fields}

@@ -93,7 +93,7 @@ class Checkpoints:
                 f"{self._folder}: cannot read this checkpoint ({str(error)[:200]}). Delete the "
                 "folder to train the cell from the start."
             ) from error
-        state, best = jax.tree.structure(like[:2]).unflatten(arrays[name] for name in wanted)
+        state, best = jax.tree.unflatten(jax.tree.structure(like[:2]), [arrays[n] for n in wanted])
         return Snapshot(state, best, history)
 
 

@@ -1,7 +1,9 @@
 """The one training loop."""
 
+import functools
+import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +11,14 @@ import jax
 import numpy as np
 
 from lra.common.errors import InputError
-from lra.records import CurvePoint
-from lra.training.batches import prefetch, training_indices
+from lra.records import CurvePoint, Rate
+from lra.training.batches import Batch, prefetch, training_indices
 from lra.training.checkpoints import Checkpoints, History, Snapshot
 from lra.training.curves import CurveWriter
 from lra.training.runtime import describe_device
 from lra.training.scoring import score
 from lra.training.session import Session
-from lra.training.timing import Meter, calls_per_window, timed
+from lra.training.timing import Meter, calls_per_window, steady_rate, timed
 
 # The host looks at the device this often. It is also the most work that a stop can lose.
 _WINDOW_SECONDS = 2.0
@@ -45,6 +47,7 @@ class Training:
         if self._history.timed_on != hardware:
             self._history.meter, self._history.timed_on = Meter(), hardware
         self._train(checkpoint_seconds, on_progress)
+        rate = self._history.meter.rate() or self._rate_of_spare_steps()
         memory, method = session.peak_memory(self._train_step)
         test = score(session, self._score_step, steps.place(self._best), session.data.test)
         return {
@@ -54,7 +57,7 @@ class Training:
             "best_step": self._history.best.step,
             "resumed_from_step": self._resumed_from,
             "curve": self._history.curve,
-            "train_rate": self._history.meter.rate(),
+            "train_rate": rate,
             "eval_rate": test.rate,
             "peak_memory_bytes": memory,
             "memory_method": method,
@@ -70,27 +73,17 @@ class Training:
         return {"accuracy": test.accuracy, "test_examples": test.examples}
 
     def _train(self, checkpoint_seconds: float, on_progress: Callable[[int], None]) -> None:
-        settings, session, step = self._settings, self._session, self._resumed_from
-        split, size, count = session.data.train, settings.batch_size, settings.evaluations
-        batches = prefetch(
-            lambda at: session.load(
-                split, training_indices(at, size, len(split), session.cell.seed)
-            ),
-            range(step, settings.steps),
-        )
+        settings, step = self._settings, self._resumed_from
+        size, count = settings.batch_size, settings.evaluations
+        advance = functools.partial(self._advance, self._batches(range(step, settings.steps)))
         validations = {-(-settings.steps * (n + 1) // count) for n in range(count)}
         curves = CurveWriter(self._folder, step) if jax.process_index() == 0 else None
-
-        def advance() -> Any:
-            self._state = self._train_step(self._state, next(batches))
-            return self._state
-
         window, saved_at = 1, time.monotonic()
         while step < settings.steps:
             window = min(window, min(at for at in validations if at > step) - step)
             loss_before = float(self._host.loss_sum)
             seconds, _ = timed(advance, window)
-            if step > self._resumed_from or step + window == settings.steps:  # not the warm-up
+            if step > self._resumed_from:  # the first window is the warm-up
                 self._history.meter.add(window * size, seconds)
             step += window
             self._host = jax.tree.map(np.array, self._state)
@@ -109,6 +102,20 @@ class Training:
                 saved_at = time.monotonic()
             on_progress(step)
             window = max(2, calls_per_window(seconds / window, _WINDOW_SECONDS))
+
+    def _batches(self, steps: Iterable[int]) -> Iterator[Batch]:
+        session, split = self._session, self._session.data.train
+        order = self._settings.batch_size, len(split), session.cell.seed
+        return prefetch(lambda step: session.load(split, training_indices(step, *order)), steps)
+
+    def _advance(self, batches: Iterator[Batch]) -> Any:
+        self._state = self._train_step(self._state, next(batches))
+        return self._state
+
+    def _rate_of_spare_steps(self) -> Rate | None:
+        """For a run that had too few steps left to time on this hardware. They change no result."""
+        advance = functools.partial(self._advance, self._batches(itertools.count()))
+        return steady_rate(advance, self._settings.batch_size)[0]
 
     def _validate(self, step: int) -> dict[str, float]:
         session, curve = self._session, self._history.curve

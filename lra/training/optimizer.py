@@ -13,7 +13,7 @@ def learning_rate(settings: Settings, count: ArrayLike) -> Array:
     step, warmup = jnp.asarray(count, jnp.float32) + 1, max(settings.warmup, 1)
     progress = jnp.maximum(step - warmup, 0) / max(settings.steps + 1 - warmup, 1)
     decay = {
-        "constant": 1.0,
+        "constant": jnp.ones(()),
         "linear": 1 - progress,
         "cosine": (1 + jnp.cos(jnp.pi * progress)) / 2,
         "rsqrt": jnp.maximum(step, warmup) ** -0.5,

@@ -21,18 +21,23 @@ TUNING_FLAGS = (
 )
 
 
-# XLA allocates a step's scratch memory anew each time, and glibc would have every page faulted in
-# again. These keep freed memory, and ask for huge pages. They are read when a process starts.
-MALLOC_TUNING = ":".join(
-    f"glibc.malloc.{setting}" for setting in ("hugetlb=1", "mmap_max=0", f"trim_threshold={2**40}")
-)
+# What has to be set before a worker's process starts. The user's own values win.
+ENVIRONMENT = {
+    # XLA allocates a step's scratch memory anew each time, and glibc would have every page faulted
+    # in again. These keep freed memory, and ask for huge pages.
+    "GLIBC_TUNABLES": ":".join(
+        f"glibc.malloc.{value}" for value in ("hugetlb=1", "mmap_max=0", f"trim_threshold={2**40}")
+    ),
+    # JAX's default of 75% would report OOM with a quarter of a GPU free.
+    "XLA_PYTHON_CLIENT_MEM_FRACTION": "0.92",
+}
 
 
 def start(flags: tuple[str, ...] = TUNING_FLAGS, cpu_devices: int | None = None) -> None:
     """Call this before the first JAX computation. Flags in the user's XLA_FLAGS win."""
     os.environ["XLA_FLAGS"] = " ".join([*flags, os.environ.get("XLA_FLAGS", "")]).strip()
     jax.config.update("jax_num_cpu_devices", cpu_devices or usable_cores())
-    if not jax.config.jax_compilation_cache_dir:
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         # Compiled CPU code is particular to the processor, and clusters share home folders.
         processor = hashlib.sha256(cpu_name().encode()).hexdigest()[:8]
         jax.config.update("jax_compilation_cache_dir", str(cache_dir() / "compiled" / processor))

@@ -39,7 +39,7 @@ def score(session: Session, step: Any, weights: Any, split: Split) -> Score:
     windows = [1, *(len(w) for w in np.array_split(starts[1:], 5) if len(w))]
     for index, count in enumerate(windows):
         seconds, _ = timed(advance, count)
-        sums = np.sum(jax.device_get(results), axis=0, dtype=np.float64)
+        sums = np.array(jax.device_get(results), np.float64).sum(axis=0)
         results.clear()
         if index or len(windows) == 1:
             meter.add(int(sums[2]), seconds)

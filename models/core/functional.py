@@ -21,10 +21,14 @@ class StatefulError(ValueError):
     """A forward pass changed a variable."""
 
 
+def _split(module: nnx.Module) -> tuple[Any, Any, Weights]:
+    parts: Any = nnx.split(module, nnx.RngState, nnx.Param, ...)
+    return parts[0], parts[1], Weights(*parts[2:])
+
+
 class Pure(Generic[Module]):
     def __init__(self, module: Module) -> None:
-        self._graph, params, self._rngs, buffers = nnx.split(module, nnx.Param, nnx.RngState, ...)
-        self.initial = Weights(params, buffers)
+        self._graph, self._rngs, self.initial = _split(module)
 
     def _merge(self, weights: Weights, seeds: Array | None = None) -> Module:
         def reseed(leaf: Array) -> Array:
@@ -56,5 +60,4 @@ class Pure(Generic[Module]):
     def update(self, weights: Weights, change: Callable[[Module], None]) -> Weights:
         module = self._merge(weights)
         change(module)
-        _, params, _, buffers = nnx.split(module, nnx.Param, nnx.RngState, ...)
-        return Weights(params, buffers)
+        return _split(module)[2]

@@ -1,7 +1,5 @@
 """Attentions by name."""
 
-import pkgutil
-from importlib import import_module
 from typing import Any
 
 from lra.common.registry import Registry
@@ -10,13 +8,7 @@ from lra.models.core.attention import Attention
 CORE = ("softmax", "local", "linformer", "performer", "reformer", "bigbird", "cosformer")
 
 
-def _import_zoo() -> None:
-    found = [module.name for module in pkgutil.iter_modules(import_module("lra.models").__path__)]
-    for name in (*CORE, *found):
-        import_module(f"lra.models.{name}")
-
-
-ATTENTIONS = Registry("attention", Attention, "lra.attentions", _import_zoo)
+ATTENTIONS = Registry("attention", Attention, "lra.attentions", "lra.models", first=CORE)
 register_attention = ATTENTIONS.register
 
 

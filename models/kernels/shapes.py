@@ -13,7 +13,7 @@ Heads = Float[Array, "batch heads length head_dim"]
 Mask = Bool[Array, "batch length"]
 
 
-def pad_to_multiple(x: Array, multiple: int, axis: int, fill: float = 0) -> Array:
+def pad_to_multiple(x: Array, multiple: int, axis: int, fill: int | float = 0) -> Array:
     widths = [(0, 0)] * x.ndim
     widths[axis] = (0, -x.shape[axis] % multiple)
     return jnp.pad(x, widths, constant_values=fill) if widths[axis][1] else x

@@ -38,7 +38,7 @@ def attend_all(
     """Every query attends to every real key that `rule` allows."""
     batch, heads, length, _ = q.shape
     keys, budget = k.shape[2], device.tile_scores()
-    largest = max(device.min_queries(), budget // (keys * batch * heads))
+    largest = max(device.min_queries(), budget // keys)
     # Equal blocks in whole vectors, so that 1,025 queries cost little more than 1,024.
     block = min(length, 16 * math.ceil(length / math.ceil(length / largest) / 16))
     fitting = min(batch * heads, max(1, budget // (keys * block)))

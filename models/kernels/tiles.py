@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, UInt32
 
+from lra.models.kernels import device
 from lra.models.kernels.dropout import drop, fork
 from lra.models.kernels.precision import product
 from lra.models.kernels.shapes import flip
@@ -45,7 +46,8 @@ class _Tile:
             visible &= jnp.repeat(self._table >= 0, k.shape[1], axis=1)[:, :, None]
         if rule is not None:
             visible &= rule(self._queries, self._keys)
-        self.scores = jnp.where(visible, self.against(k, q), HIDDEN)
+        self.unmasked = self.against(k, q)
+        self.scores = jnp.where(visible, self.unmasked, HIDDEN)
 
     def gather(self, x: Array) -> Array:
         if self._table is None:
@@ -87,18 +89,27 @@ def tiled_softmax(
 ) -> tuple[Array, Array]:
     """Attended values [tiles, group, features, queries] and each query's log-sum-exp.
 
-    A query that sees no key gets zeros, and a log-sum-exp of `HIDDEN / 2`.
+    A query that sees no key gets zeros, and a log-sum-exp near `HIDDEN / 2` if a table or
+    rule hid them.
     """
     v_flipped = _flipped(v, pattern)
+    # Two passes over the scores can be saved where every query sees the same keys.
+    sees_all = pattern.table is None and rule is None
+    if sees_all:  # as copies of the first key, padding cannot be the peak
+        k = jnp.where(pattern.key_positions[..., None] >= 0, k, k[:, :1])
+    sums_in_product = pattern.table is None and not rate and device.platform() == "cpu"
+    if sums_in_product:
+        v_flipped = jnp.pad(flip(v), ((0, 0), (0, 1), (0, 0)), constant_values=1)
 
     def attend(inputs: tuple) -> tuple[Array, Array]:
         q, table, queries, seeds = inputs
         tile = _Tile(q, k, Pattern(table, queries, seeds, pattern.key_positions), rule)
-        peak = jnp.maximum(tile.scores.max(axis=1), HIDDEN / 2)
+        peak = jnp.maximum((tile.unmasked if sees_all else tile.scores).max(axis=1), HIDDEN / 2)
         weights = jnp.exp(tile.scores - peak[:, None])
-        total = jnp.maximum(weights.sum(axis=1), 1)  # the peak alone gives 1, unless no key is seen
         values = tile.weigh(v, v_flipped, tile.dropped(weights, rate))
-        return values / total[:, None], peak + jnp.log(total)
+        total = values[:, -1] if sums_in_product else weights.sum(axis=1)
+        total = jnp.maximum(total, 0.5)  # the peak alone gives 1, unless no key is seen
+        return values[:, : v.shape[2]] / total[:, None], peak + jnp.log(total)
 
     return jax.lax.map(attend, (q, *pattern[:3]))
 

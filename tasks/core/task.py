@@ -3,9 +3,7 @@
 import hashlib
 import inspect
 import operator
-import pkgutil
 from collections.abc import Iterable, Iterator
-from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -128,14 +126,5 @@ def _encode_sequence(sequence: Any, contents: Contents) -> bytes:
     return tokens.astype(contents.token_type).tobytes()
 
 
-def _import_task_files() -> None:
-    for module in pkgutil.iter_modules(import_module("lra.tasks").__path__):
-        if not module.ispkg:
-            try:
-                import_module(f"lra.tasks.{module.name}")
-            except Exception as error:
-                raise InputError(f"tasks/{module.name}.py: {describe(error)}") from error
-
-
-TASKS: Registry[Task] = Registry("task", Task, "lra.tasks", _import_task_files)
+TASKS: Registry[Task] = Registry("task", Task, "lra.tasks", "lra.tasks")
 register_task = TASKS.register

@@ -81,9 +81,9 @@ class HidesNanInWhere(Mean):
         return jnp.where(v > 0, jnp.sqrt(v), 0)
 
 
-class CountsInBfloat16(Mean):
+class CancelsInBfloat16(Mean):
     def attend(self, q, k, v, mask):
-        return v * jnp.cos(jnp.arange(v.shape[2]).astype(v.dtype))[:, None]
+        return (v + 200 * v[:, :, :1]) - 200 * v[:, :, :1]
 
 
 class DrawsFromNumpy(Mean):
@@ -135,7 +135,7 @@ def test_sound_plugins_pass(attention):
         (DividesByOthers, contract.odd_and_tiny_lengths, "not finite at real lengths [1]"),
         (LeavesKeysUnused, contract.gradients, "reaches inputs.k.kernel."),
         (HidesNanInWhere, contract.gradients, "not finite"),
-        (CountsInBfloat16, contract.bfloat16, "off those in float32"),
+        (CancelsInBfloat16, contract.bfloat16, "off those in float32"),
         (DrawsFromNumpy, contract.deterministic_evaluation, "one evaluation to the next"),
         (ClaimsCausality, contract.causality, "later tokens"),
     ],

@@ -1,7 +1,7 @@
 """A task that cannot be solved without mixing.
 
-One token of 32, in one of four places, carries one of four classes. The token after it has to name the class, and is
-itself noise, so that on its own it can only guess.
+One token of 32, in one of four places, carries one of four classes. The token after it has to name
+the class, and is itself noise, so that on its own it can only guess.
 """
 
 import jax

@@ -77,9 +77,8 @@ def bench(tmp_path, capsys, monkeypatch):
     made = Bench(tmp_path, capsys)
     yield made
     for process in made.started:
-        if process.poll() is None:
+        with process:
             process.kill()
-        process.communicate()
 
 
 @pytest.fixture
