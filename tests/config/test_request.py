@@ -58,7 +58,8 @@ def test_paper_speed_uses_the_whole_batch():
 
 
 def test_later_sources_win_and_task_keys_are_narrower(tmp_path):
-    text = 'preset = "compact"\nsteps = 10\ndropout = 0.3\n[text]\nsteps = 20\n[text.local]\nwindow = 5'
+    text = 'preset = "compact"\nsteps = 10\ndropout = 0.3\n'
+    text += "[text]\nsteps = 20\n[text.local]\nwindow = 5"
     chosen = with_file(tmp_path, text, "dropout=0.2", models=["local"])
     assert [chosen.settings(task).steps for task in ("image", "text")] == [10, 20]
     assert chosen.settings("text").dropout == 0.2
