@@ -10,6 +10,8 @@ from lra.report.text import by_value, plural, without_folders
 
 OVERSIZED = "‡"
 _MAX_REASON = 200
+_PATTERNS = ("local", "reformer", "bigbird", "longformer", "sparse", "sinkhorn")
+_BYPASSED = "only token 0 of a single layer is read, and it sees all, so the pattern has no effect"
 
 
 def is_oversized(runs: Sequence[Record]) -> bool:
@@ -46,6 +48,8 @@ def model_notes(comparison: Comparison) -> list[str]:
             sizes.append(f"{model.name} ({', '.join(large)})")
         swaps = by_value((c.title, swap) for c, runs in cells if (swap := _pooling_swap(runs)))
         poolings += [(model.name, f"{swap} on {where}") for swap, where in swaps.items()]
+        if bypassed := [column.title for column, runs in cells if _is_bypassed(runs[0])]:
+            poolings.append((model.name, f"{_BYPASSED} on {', '.join(bypassed)}"))
         if len({runs[0].source_hash for _, runs in cells}) > 1:
             edited.append(model.name)
     notes = [f"{who}: {what}." for what, who in by_value(poolings).items()]
@@ -82,6 +86,11 @@ def run_notes(comparison: Comparison) -> list[str]:
     if mixed:
         notes.append(f"Library versions differ, which can change speed: {'; '.join(mixed)}.")
     return notes
+
+
+def _is_bypassed(record: Record) -> bool:
+    reads_one_token = record.pooling in ("cls", "first") and record.settings.get("layers") == 1
+    return reads_one_token and record.attention in _PATTERNS
 
 
 def _pooling_swap(runs: Sequence[Record]) -> str:

@@ -86,13 +86,19 @@ def _watch(pid: int, job: Job, messages: Connection, suite: Connection) -> Exit:
         if messages in sources:
             kills = [*kills[-100:], kernel_oom_kills()]
         with contextlib.suppress(psutil.Error):
-            if job.rss_limit and process.memory_info().rss > job.rss_limit:
+            if job.rss_limit and _own_memory(process) > job.rss_limit:
                 memory_kill = f"the worker took more than {job.rss_limit / 1e9:.1f} GB of the host"
                 _kill(pid)
     code = os.waitstatus_to_exitcode(status)
     if code == -signal.SIGKILL and kernel_oom_kills() > kills[0]:
         memory_kill = "the kernel killed the worker for lack of memory"
     return Exit(code, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024), memory_kill)
+
+
+def _own_memory(process: psutil.Process) -> int:
+    """Without the pages of memory-mapped data, which the kernel takes back when it needs them."""
+    sizes = process.memory_info()
+    return sizes.rss - getattr(sizes, "shared", 0)
 
 
 def _kill(pid: int) -> None:

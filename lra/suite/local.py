@@ -28,7 +28,9 @@ def run_locally(
         record = store.record(cell)
         # A record that has appeared since the start is another suite's answer, whatever it says.
         is_new = store.written_at(cell) != found[cell.id]
-        if record and (is_new or supervisor.still_holds(cell, record)):
+        if record and (
+            is_new or supervisor.still_holds(cell, record) or supervisor.reinstate(cell)
+        ):
             display.skip()
             return
         turn = supervisor.station.exclusive(

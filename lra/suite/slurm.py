@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import threading
 import time
 from pathlib import Path
@@ -30,16 +31,22 @@ class CellJob:
     """What submitit runs on a node."""
 
     def __call__(self, cell: Cell, folder: Path, code: Code, policy: Policy) -> None:
-        signal.signal(signal.SIGTERM, signal.default_int_handler)  # pre-emption: save and leave
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # pre-emption: save and leave
         with contextlib.closing(Station(threading.Event())) as station:
             supervisor = Supervisor(Store(folder), station, code, policy)
             run_locally([cell], [supervisor], Display(Console(), 1), shared=False)
+        _receipt(supervisor.store, cell).touch()
 
     def checkpoint(self, *arguments: Any) -> Any:
         """Makes submitit requeue the job when its time is nearly up."""
         from submitit.helpers import DelayedSubmission
 
         return DelayedSubmission(self, *arguments)
+
+
+def _receipt(store: Store, cell: Cell) -> Path:
+    """Tells a job that found an old record still valid from one that died before looking."""
+    return store.work_folder(cell) / "slurm-job-ended"
 
 
 def require_slurm() -> None:
@@ -59,6 +66,7 @@ def run_on_slurm(cells: list[Cell], supervisor: Supervisor, display: Display) ->
             display.skip()
         else:
             waiting.append(cell)
+            _receipt(store, cell).unlink(missing_ok=True)
     found = {cell.id: store.written_at(cell) for cell in waiting}
     running: dict[str, Cell] = {}
     try:
@@ -74,7 +82,7 @@ def run_on_slurm(cells: list[Cell], supervisor: Supervisor, display: Display) ->
                 cell = running.pop(job)
                 record = store.record(cell)
                 unchanged = store.written_at(cell) == found[cell.id]
-                if record is None:
+                if record is None or (unchanged and not _receipt(store, cell).exists()):
                     reason = f"Slurm job {job} left no result; see {store.folder / 'cells/slurm'}"
                     record = supervisor.save(cell, Outcome("error", reason))
                     unchanged = False

@@ -17,6 +17,8 @@ import numpy as np
 from lra.common.errors import is_library
 
 _ENCODER = "lra.models.core.encoder"
+# Raise it with any change to `lra.training` that moves a figure, so that no old record answers.
+_HARNESS_VERSION = 1
 
 
 def lives_in_a_file(cls: type) -> bool:
@@ -31,7 +33,7 @@ def source_hash(cls: type) -> str:
     import. Comments, docstrings and layout do not count."""
     walker = _Walker(cls.__module__.partition(".")[0])
     walker.add_module(_ENCODER)
-    walker.add(cls)
+    walker.add((_HARNESS_VERSION, cls))
     return hashlib.sha256("\n".join([*walker.parts, *sorted(walker.files)]).encode()).hexdigest()[
         :16
     ]
@@ -83,6 +85,7 @@ class _Walker:
             value, "__wrapped__"
         ):
             self.add(value.fget if isinstance(value, property) else value.__wrapped__)
+            self.add([getattr(value, rule, None) for rule in ("fwd", "bwd", "jvp")])  # of JAX
         elif hasattr(value, "__array__"):
             self.parts.append(hashlib.sha256(np.asarray(value).tobytes()).hexdigest())
         else:

@@ -22,10 +22,15 @@ def terminate_as_interrupt() -> Iterator[None]:
 def run_stoppably(calls: Sequence[Callable[[], None]], stop: threading.Event) -> None:
     """A signal, or an error in one call, sets `stop` and waits until all have ended."""
     with ThreadPoolExecutor(len(calls)) as pool:
+        futures = []
         try:
-            futures = [pool.submit(call) for call in calls]
+            futures += [pool.submit(call) for call in calls]
             for future in wait(futures, return_when=FIRST_EXCEPTION).done:
                 future.result()
         except BaseException:
             stop.set()
+            # A second signal must not cut the saving short. Stations end it within seconds.
+            while not all(future.done() for future in futures):
+                with contextlib.suppress(KeyboardInterrupt, SystemExit):
+                    wait(futures)
             raise

@@ -73,6 +73,12 @@ class Store:
             return read_record(self.record_path(cell))
         return None
 
+    def earlier_attempts(self, cell: Cell) -> Iterator[Record]:
+        """The latest first."""
+        for path in sorted(self._superseded.glob(f"attempts/{cell.id}.*.json"), reverse=True):
+            with contextlib.suppress(InputError):
+                yield read_record(path)
+
     def written_at(self, cell: Cell) -> int | None:
         with contextlib.suppress(FileNotFoundError):
             return self.record_path(cell).stat().st_mtime_ns

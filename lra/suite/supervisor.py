@@ -23,7 +23,7 @@ _KNOWN_BEFORE_RUNNING = ("micro_batch", "pooling", "parameters", "base_parameter
 class Policy(pydantic.BaseModel):
     """How cells are run. None of it is part of a cell's identity."""
 
-    memory_limit: pydantic.ByteSize | None = pydantic.Field(None, gt=0)
+    memory_limit: pydantic.ByteSize | None = None
     timeout: pydantic.PositiveFloat | None = None
     checkpoint_every: pydantic.NonNegativeFloat = 300
     fit: bool = False
@@ -34,6 +34,13 @@ class Policy(pydantic.BaseModel):
     coordinator: str | None = pydantic.Field(None, pattern=r"^.+:\d{1,5}$")
     hosts: pydantic.PositiveInt = 1
     host_index: pydantic.NonNegativeInt = 0
+
+    @pydantic.field_validator("memory_limit")
+    @classmethod
+    def _has_a_unit(cls, limit: int | None) -> int | None:
+        if limit is not None and limit < 10**6:
+            raise ValueError("that is under 1MB; give a unit, as in 2GB")
+        return limit
 
 
 @dataclasses.dataclass
@@ -71,6 +78,14 @@ class Supervisor:
             limit in (None, record.memory_limit_bytes) or (record.peak_memory_bytes or 0) <= limit
         )
 
+    def reinstate(self, cell: Cell) -> bool:
+        """Bring back a result that a later attempt, say under a tighter limit, displaced."""
+        for record in self.store.earlier_attempts(cell):
+            if record.status == "ok" and self.still_holds(cell, record):
+                self.store.save(cell, record)
+                return True
+        return False
+
     def job(self, action: Action, cell: Cell, log: Path | None = None, **changes: Any) -> Job:
         hardware = self.station.hardware
         rss_limit = int(0.95 * host_memory())
@@ -90,7 +105,7 @@ class Supervisor:
 
     def run(self, cell: Cell) -> Record:
         outcome = self._attempt("train" if cell.kind == "train" else "time_training", cell)
-        while self.policy.fit and outcome.status == "oom":
+        while self.policy.fit and cell.kind == "train" and outcome.status == "oom":
             size = outcome.fields.get("micro_batch", 1)
             outcome.fields["fitted"] = True
             if size == 1:

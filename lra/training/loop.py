@@ -16,7 +16,7 @@ from lra.training.batches import Batch, prefetch, training_indices
 from lra.training.checkpoints import Checkpoints, History, Snapshot
 from lra.training.curves import CurveWriter
 from lra.training.runtime import describe_device
-from lra.training.scoring import score
+from lra.training.scoring import rate_of_one_batch, score
 from lra.training.session import Session
 from lra.training.timing import Meter, calls_per_window, steady_rate, timed
 
@@ -49,7 +49,8 @@ class Training:
         self._train(checkpoint_seconds, on_progress)
         rate = self._history.meter.rate() or self._rate_of_spare_steps()
         memory, method = session.peak_memory(self._train_step)
-        test = score(session, self._score_step, steps.place(self._best), session.data.test)
+        testing = session, self._score_step, steps.place(self._best), session.data.test
+        test = score(*testing)
         return {
             "accuracy": test.accuracy,
             "test_examples": test.examples,
@@ -58,7 +59,7 @@ class Training:
             "resumed_from_step": self._resumed_from,
             "curve": self._history.curve,
             "train_rate": rate,
-            "eval_rate": test.rate,
+            "eval_rate": test.rate or rate_of_one_batch(*testing),
             "peak_memory_bytes": memory,
             "memory_method": method,
         }

@@ -9,11 +9,17 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float
 
+from lra.common.errors import InputError
 from lra.common.options import Configurable
 from lra.models.core.layers import Dense, rotate_by_position
 from lra.models.kernels.dropout import Dropout, Seeds, fork
 from lra.models.kernels.shapes import Heads, Mask
 from lra.models.kernels.softmax import attend_all
+
+_SET_BY_THE_ENCODER = {
+    *("num_heads", "head_dim", "max_length", "width", "dropout_rate", "summary_token", "rotary"),
+    *("seed", "seeds", "inputs", "output", "training"),
+}
 
 
 class Attention(Configurable, nnx.Module, pytree=False):
@@ -30,6 +36,13 @@ class Attention(Configurable, nnx.Module, pytree=False):
     def __init_subclass__(cls, **kwargs: Any) -> None:
         # As a plain graph node, a subclass may keep lists and arrays without `nnx.data`.
         super().__init_subclass__(**{"pytree": False, **kwargs})
+        for name in cls.__annotations__:
+            if name in vars(cls) and (
+                name in _SET_BY_THE_ENCODER or callable(getattr(Attention, name, 0))
+            ):
+                raise InputError(
+                    f"lra.Attention uses the name {name!r}: call the option otherwise."
+                )
 
     def __init__(
         self,

@@ -118,6 +118,13 @@ def test_only_more_than_a_tenth_more_parameters_is_flagged():
     assert "b (Text +10.1%)" in notes(*records)
 
 
+def test_a_pattern_that_cls_bypasses_is_said():
+    deep = train("local")
+    shallow = deep.model_copy(update={"settings": deep.settings | {"layers": 1}})
+    assert "the pattern has no effect" in notes(shallow)
+    assert "the pattern has no effect" not in notes(deep)
+
+
 def test_other_pooling_is_said():
     assert "none: mean pooling in place of cls" in notes(train("none", pooling="mean"))
     assert "pooling" not in notes(train())

@@ -89,6 +89,8 @@ def test_oom_is_tried_again_with_more_room_or_with_fit(bench):
     assert (roomy.status, roomy.fitted, roomy.micro_batch) == ("ok", False, 4)
     assert roomy.train_rate is not None
     assert roomy.final_loss == pytest.approx(fitted.final_loss, rel=1e-4)
+    assert run("--memory-limit", "6MB").status == "oom"
+    assert run() == roomy  # displaced, not lost
 
 
 def test_a_full_disk_is_a_clear_error_and_harms_no_record(bench, monkeypatch):

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import pytest
 
 import lra
@@ -83,6 +84,23 @@ def test_the_hash_of_a_class_without_a_file_follows_what_it_uses():
     assert len({define(1), define(2), define(1, "-scale(v)")}) == 3
 
 
+def test_the_hash_covers_a_custom_gradient():
+    def define(gain):
+        @jax.custom_vjp
+        def identity(x):
+            return x
+
+        identity.defvjp(lambda x: (x, None), lambda _, g: (gain * g,))
+
+        class Mine(lra.Attention):
+            def attend(self, q, k, v, mask):
+                return identity(v)
+
+        return source_hash(Mine)
+
+    assert define(1) == define(1) != define(-5)
+
+
 def test_the_python_api_with_a_class_in_an_unguarded_script(bench):
     script = """
 import lra
@@ -125,6 +143,7 @@ def test_entry_points_and_files_dropped_into_the_zoo_are_found(tmp_path):
     ("code", "says"),
     [
         ("import lra\nx = 1 / 0\n", "bad.py:2: ZeroDivisionError"),
+        ("import lra\nclass A(lra.Attention):\n width: int = 3", "uses the name 'width'"),
         ("import lra\ndef broken(:\n", "bad.py:2: SyntaxError"),
         (
             "import lra\n@lra.register_attention('local')\nclass A(lra.Attention): ...",

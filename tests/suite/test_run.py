@@ -57,7 +57,7 @@ def test_speed_marks_oom_and_goes_on(bench):
 
 
 @pytest.mark.usefixtures("no_report")
-def test_a_model_learns_and_is_tested_at_its_best_weights(bench):
+def test_a_model_learns_the_stand_in(bench):
     flags = ["--tasks", "text", "--set", "steps=200", "--set", "learning_rate=0.02"]
     assert bench.run("none", *flags) == 0
     record = bench.records()["none"]
@@ -69,6 +69,7 @@ def test_bad_arguments_exit_with_2_and_leave_nothing(bench):
     assert bench.run("sofmax") == 2
     assert "Did you mean 'softmax'?" in bench.output
     assert bench.run("softmax", "--memory-limit", "lots") == 2
+    assert bench.run("softmax", "--memory-limit", "2") == 2
     assert bench.run("softmax", "--preset", "compact", "--tasks", "listops,retrieval") == 2
     assert "lra data prepare retrieval" in bench.output
     assert not bench.out.exists()
