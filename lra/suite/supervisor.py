@@ -81,7 +81,8 @@ class Supervisor:
     def reinstate(self, cell: Cell) -> bool:
         """Bring back a result that a later attempt, say under a tighter limit, displaced."""
         for record in self.store.earlier_attempts(cell):
-            if record.status == "ok" and self.still_holds(cell, record):
+            wanted = record.status == "ok" and (self.policy.fit or not record.fitted)
+            if wanted and self.still_holds(cell, record):
                 self.store.save(cell, record)
                 return True
         return False

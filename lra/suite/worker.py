@@ -54,6 +54,8 @@ def _perform(job: Job, send: Send, on_stop: list[Callable[[], None]]) -> dict[st
     )
     if hosts:
         jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
+        # Where one host loads a step that another compiled, their CPUs wait for ever to exchange.
+        jax.config.update("jax_enable_compilation_cache", False)
         jax.distributed.initialize(hosts.coordinator, hosts.count, hosts.index)
     if cell is None or job.code is None:
         return {

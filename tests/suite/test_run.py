@@ -47,13 +47,13 @@ def test_a_suite_from_plan_to_report_and_back(bench):
 def test_speed_marks_oom_and_goes_on(bench):
     flags = ["--config", bench.config, "--out", bench.out, "--models", "softmax-dense,none"]
     flags += ["--set", "micro_batch=2"]
-    assert bench.lra("speed", *flags, "--lengths", 1024, "--memory-limit", "50MB") == 0
+    assert bench.lra("speed", *flags, "--lengths", 1024, "--memory-limit", "35MB") == 0
     table = pd.read_csv(bench.out / "results.csv").set_index("model")
     dense = table.loc["softmax-dense"]
     assert (dense["status"], dense["eval_status"]) == ("oom", "ok")  # they fail separately
     assert pd.isna(dense[["train_examples_per_sec", "peak_memory_bytes"]]).all()
     assert dense["eval_examples_per_sec"] > 0
-    assert 0 < table.loc["none", "peak_memory_bytes"] < 50e6
+    assert 0 < table.loc["none", "peak_memory_bytes"] < 35e6
 
 
 @pytest.mark.usefixtures("no_report")

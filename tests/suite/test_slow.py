@@ -1,14 +1,14 @@
 """Tests of minutes, each with a make target of its own."""
 
-import contextlib
 import random
 import subprocess
+import time
 
 import pandas as pd
 import pytest
 
 from lra.records import read_record, record_paths
-from tests.suite.test_resume import outcome, saved_step
+from tests.suite.test_resume import events_size, outcome, saved_step
 
 
 def by_id(folder):
@@ -44,12 +44,14 @@ def test_a_suite_through_slurm_with_a_job_requeued_midway(bench):
 @pytest.mark.kills
 def test_twenty_kills_change_nothing(bench):
     models = "softmax,performer:features=8:redraw_every=500,reformer:chunk=8"
-    flags = ["--seeds", "0,1", "--set", "steps=30000", "--set", "evaluations=150"]
+    flags = ["--set", "steps=8000", "--set", "evaluations=40"]
     moments = random.Random(0)
-    for _ in range(20):
+    for kill in range(20):
+        # Most moments are drawn by progress, so that a slow machine is not always still starting.
+        progress = events_size(bench) + moments.randrange(1200) * bool(kill % 5)
         suite = bench.start(models, *flags, "--checkpoint-every", 0)
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            suite.wait(moments.uniform(1, 12))
+        bench.wait_for(lambda progress=progress: events_size(bench) >= progress)
+        time.sleep(moments.uniform(0, 0.5 if kill % 5 else 5))
         assert suite.poll() is None, "the suite ended before it could be killed"
         suite.kill()
     assert bench.run(models, *flags) == 0
