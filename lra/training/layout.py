@@ -5,9 +5,6 @@ import math
 
 from lra.config.settings import Settings
 
-# One core works fastest on about this many tokens at a time: more fall out of its cache.
-_TOKENS_PER_CORE = 1024
-
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
@@ -35,21 +32,17 @@ class Layout:
 
 
 def choose_layout(
-    settings: Settings, segments: int, platform: str, cores: int, micro_batch: int | None = None
+    settings: Settings, platform: str, cores: int, micro_batch: int | None = None
 ) -> Layout:
     """It depends on the protocol and the hardware alone, so it is the same for every attention."""
     per_device = settings.batch_size // settings.devices
     max_lanes = cores if platform == "cpu" and settings.devices == 1 else 1
     wanted = micro_batch or settings.micro_batch
     if wanted is None and platform == "cpu":
-        lanes = _largest_divisor(per_device, max_lanes)
-        fitting = max(1, _TOKENS_PER_CORE // (settings.max_length * segments))
-        per_lane = _largest_divisor(per_device // lanes, fitting)
-    else:
-        size = min(wanted, per_device) if isinstance(wanted, int) else per_device
-        lanes = _largest_divisor(size, max_lanes)
-        per_lane = size // lanes
-    return Layout(settings.batch_size, settings.devices, lanes, per_lane)
+        wanted = _largest_divisor(per_device, max_lanes)  # one example stays in a core's cache
+    size = min(wanted, per_device) if isinstance(wanted, int) else per_device
+    lanes = _largest_divisor(size, max_lanes)
+    return Layout(settings.batch_size, settings.devices, lanes, size // lanes)
 
 
 def _largest_divisor(number: int, at_most: int) -> int:

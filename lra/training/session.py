@@ -48,9 +48,7 @@ class Session:
         self.compile_seconds = 0.0
         self._memory_limit = memory_limit
         self._model = Classifier(architecture(cell), attention, cell.options, cell.seed)
-        layout = choose_layout(
-            settings, cell.inputs.segments, jax.default_backend(), usable_cores(), micro_batch
-        )
+        layout = choose_layout(settings, jax.default_backend(), usable_cores(), micro_batch)
         buckets: tuple[int, ...] = (settings.max_length,)
         if cell.data_path is not None:
             self.data = open_dataset(cell.data_path, settings.max_length)

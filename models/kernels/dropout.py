@@ -11,6 +11,8 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, UInt32
 
+from lra.models.kernels.shapes import unfused
+
 Seeds = UInt32[Array, " batch"]
 
 _GOLDEN = np.uint32(0x9E3779B1)
@@ -29,9 +31,9 @@ def fork(seed: Array, index: ArrayLike) -> Array:
     return bits ^ (bits >> 16)
 
 
-def drop(x: Array, rate: float, row_seeds: Array, columns: Array) -> Array:
+def drop(x: Array, rate: float, seeds: Array, index: Array) -> Array:
     """Zero each element with probability `rate`, and scale the others to keep the mean."""
-    kept = _scramble(row_seeds, columns) >= np.uint32(min(round(rate * 2**32), 2**32 - 1))
+    kept = _scramble(seeds, index) >= np.uint32(min(round(rate * 2**32), 2**32 - 1))
     return jnp.where(kept, x * (1 / (1 - rate)), 0)
 
 
@@ -39,8 +41,9 @@ def drop_features(x: Array, rate: float, seeds: Seeds | None, site: int) -> Arra
     """Dropout on [features, batch, length] activations. `site` tells the uses of a seed apart."""
     if seeds is None or not rate:
         return x
-    rows = fork(fork(seeds, site), jnp.arange(x.shape[0])[:, None])
-    return drop(x, rate, rows[..., None], jnp.arange(x.shape[2]))
+    # Computed apart and flat: fused in, finding each element's example would stop vectorisation.
+    tokens = unfused(fork)(fork(seeds, site)[:, None], jnp.arange(x.shape[2])).ravel()
+    return drop(x.reshape(len(x), -1), rate, tokens, jnp.arange(len(x))[:, None]).reshape(x.shape)
 
 
 class Dropout(NamedTuple):

@@ -30,7 +30,7 @@ def positions(mask: Mask) -> Int[Array, "batch 1 length"]:
 
 
 def unfused(function: Callable[..., Array]) -> Callable[..., Array]:
-    """On a CPU, keep a transposition or gather as an operation of its own.
+    """On a CPU, keep a transposition, a gather or the like as an operation of its own.
 
     XLA would fuse it into its neighbours, which then read all their operands one element at a
     time: up to ten times slower than a plain copy.

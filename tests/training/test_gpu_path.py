@@ -29,7 +29,7 @@ def test_the_training_step_lowers_for_cuda(name):
         257, 2, 4000, layers=1, pooling="cls", dropout=0.1, attention_dropout=0.1, dtype="bfloat16"
     )
     settings = Settings(max_length=4000)
-    layout = choose_layout(settings, 1, "gpu", cores=2)
+    layout = choose_layout(settings, "gpu", cores=2)
     steps = Steps(Classifier(shape, ATTENTIONS[name]), settings, layout, (4000,))
     exported = jax.export.export(steps.train, platforms=["cuda"])(
         steps.initial_state(0), steps.blank_batch()

@@ -91,7 +91,7 @@ def test_buckets_follow_the_data():
     ("settings", "platform", "expected"),
     [
         ({}, "cpu", (1, 2, 1)),
-        ({"max_length": 256}, "cpu", (1, 2, 4)),
+        ({"batch_size": 7}, "cpu", (1, 1, 1)),
         ({"micro_batch": 1}, "cpu", (1, 1, 1)),
         ({"micro_batch": "batch"}, "cpu", (1, 2, 16)),
         ({}, "gpu", (1, 1, 32)),
@@ -99,7 +99,7 @@ def test_buckets_follow_the_data():
     ],
 )
 def test_layout(settings, platform, expected):
-    layout = choose_layout(Settings(**{"max_length": 4096} | settings), 1, platform, cores=2)
+    layout = choose_layout(Settings(**{"max_length": 4096} | settings), platform, cores=2)
     assert (layout.devices, layout.lanes, layout.per_lane) == expected
 
 
