@@ -26,7 +26,8 @@ ENVIRONMENT = {
     # XLA allocates a step's scratch memory anew each time, and glibc would have every page faulted
     # in again. These keep freed memory, and ask for huge pages.
     "GLIBC_TUNABLES": ":".join(
-        f"glibc.malloc.{value}" for value in ("hugetlb=1", "mmap_max=0", f"trim_threshold={2**40}")
+        f"glibc.malloc.{value}"
+        for value in ("hugetlb=1", "mmap_max=0", f"trim_threshold={2**40}", f"top_pad={2**27}")
     ),
     # JAX's default of 75% would report OOM with a quarter of a GPU free.
     "XLA_PYTHON_CLIENT_MEM_FRACTION": "0.92",
