@@ -13,6 +13,7 @@ from jax.experimental import multihost_utils
 from lra.records import Rate
 
 _WINDOW_SECONDS = 0.4
+_SLOW_CALL_SECONDS = 3  # one such call is warm-up enough
 # With 32 calls queued, XLA's CPU runtime parks its threads, and lanes then wait for ever to sum.
 _MAX_IN_FLIGHT = 16
 
@@ -63,13 +64,16 @@ def agreed(count: int) -> int:
 
 
 def steady_rate(call: Callable[[], Any], examples: int) -> tuple[Rate | None, Any]:
-    """The rate and the last result. After a warm-up it times five windows of about 0.4 s, or
-    three calls where one takes longer."""
-    calls = calls_per_window(timed(call, 1)[0], _WINDOW_SECONDS)
-    if calls > 1:  # the first call was a poor guide, and too short to warm up on
-        calls = calls_per_window(timed(call, calls)[0] / calls, _WINDOW_SECONDS)
-    meter = Meter()
-    for _ in range(5 if calls > 1 else 3):
+    """The rate over five windows of about 0.4 s, or over three slow calls, and the last result."""
+    per_call, _ = timed(call, 1)
+    # The next few calls are slow too, until each of XLA's threads has touched its own memory.
+    warmed = per_call if per_call > _SLOW_CALL_SECONDS else 0.0
+    while agreed(warmed < 1):
+        calls = calls_per_window(per_call, _WINDOW_SECONDS)
+        seconds, _ = timed(call, calls)
+        per_call, warmed = seconds / calls, warmed + seconds
+    meter, calls = Meter(), calls_per_window(per_call, _WINDOW_SECONDS)
+    for _ in range(agreed(3 if per_call > 1 else 5)):
         seconds, result = timed(call, calls)
         meter.add(calls * examples, seconds)
     return meter.rate(), result
