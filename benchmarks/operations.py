@@ -25,17 +25,19 @@ KINDS = {
     "Products": "ynn|dot",
     "FFT": "fft",
     "Sort": "sort",
-    "Gather, scatter, copy": "gather|scatter|take|copy|transpose|slice|concatenate|pad",
+    "Gather, scatter, copy": "gather|scatter|copy|transpose|slice|concatenate|pad",
     "Reductions": "reduce",
 }
-_NOT_WORK = re.compile("while|call|cond|all-reduce|psum")  # containers, and waiting for other lanes
+_NOT_WORK = re.compile(
+    r"while|call|cond|\w*jit_|all-reduce|psum"
+)  # containers, and waiting for other lanes
 
 
 def shares(cell: Cell, inference: bool) -> list[float]:
     session = Session(cell, ATTENTIONS[cell.attention])
     call, compiled = (speed.inference_call if inference else speed.training_call)(session)
     operations = set(re.findall(r"%([\w.-]+) = ", compiled.as_text()))
-    timing.timed(call, 2)
+    timing.steady_rate(call, 1)  # as a warm-up
     with tempfile.TemporaryDirectory() as folder:
         with jax.profiler.trace(folder):
             timing.timed(call, 3)

@@ -1,0 +1,21 @@
+"""The committed tables are what the committed records give."""
+
+from pathlib import Path
+
+import pytest
+
+from lra.report import write_report
+
+RESULTS = Path(__file__).parents[2] / "results"
+
+
+def tables(folder):
+    # Not the figures, whose bytes depend on the version of Matplotlib.
+    paths = [folder / "results.csv", folder / "report.md", *(folder / "tables").iterdir()]
+    return {path.name: path.read_bytes() for path in paths}
+
+
+@pytest.mark.parametrize("name", ["speed"])
+def test_committed_tables_follow_from_committed_records(name, tmp_path):
+    write_report([RESULTS / name], tmp_path)
+    assert tables(tmp_path) == tables(RESULTS / name)
