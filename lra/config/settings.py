@@ -5,27 +5,10 @@ from typing import Literal, Self
 import pydantic
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-MAX_LENGTH = 2**20
+from lra.common.design import EncoderDesign
 
 
-class Settings(pydantic.BaseModel):
-    model_config = pydantic.ConfigDict(frozen=True, allow_inf_nan=False)
-
-    max_length: int = Field(gt=0, le=MAX_LENGTH)
-    layers: PositiveInt = 2
-    heads: PositiveInt = 2
-    width: PositiveInt = 64
-    qkv_width: PositiveInt = 64
-    mlp_width: PositiveInt = 128
-    norm: Literal["pre", "post"] = "pre"
-    positions: Literal["sinusoidal", "learned", "rotary"] = "learned"
-    pooling: Literal["cls", "first", "mean"] = "mean"
-    pair_features: Literal["concat", "match"] = "match"
-    embedding_std: float = Field(0.02, gt=0)
-    dropout: float = Field(0.1, ge=0, lt=1)
-    attention_dropout: float = Field(0.1, ge=0, lt=1)
-    dtype: Literal["float32", "bfloat16"] = "float32"
-
+class Settings(EncoderDesign):
     steps: PositiveInt = 5000
     batch_size: PositiveInt = 32  # always global
     micro_batch: PositiveInt | Literal["batch"] | None = None  # per device; None: what suits it

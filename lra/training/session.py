@@ -1,6 +1,5 @@
 """One cell's model on its devices: built, compiled within the memory limit, and measured."""
 
-import dataclasses
 import time
 from typing import Any
 
@@ -26,8 +25,8 @@ class OverLimit(MemoryError):
 
 
 def architecture(cell: Cell) -> Architecture:
-    known = cell.settings.model_dump() | cell.inputs.model_dump()
-    return Architecture(**{f.name: known[f.name] for f in dataclasses.fields(Architecture)})
+    design = cell.settings.model_dump(include=set(Architecture.model_fields))
+    return Architecture(**design, **cell.inputs.model_dump())
 
 
 class Session:

@@ -1,9 +1,8 @@
 """The one Transformer encoder and classifier that every attention is measured in."""
 
-import dataclasses
 import itertools
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +10,7 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
+from lra.common.design import EncoderDesign
 from lra.models.core.attention import Attention
 from lra.models.core.layers import Dense, LayerNorm, normal_parameter, parameter, sinusoids
 from lra.models.kernels.dropout import Seeds, drop_features, fork
@@ -19,25 +19,12 @@ from lra.models.kernels.shapes import Mask, flip
 Activations = Float[Array, "width batch length"]
 
 
-@dataclasses.dataclass(frozen=True)
-class Architecture:
+class Architecture(EncoderDesign):
+    """A design, fitted to a task's inputs."""
+
     vocab_size: int
     num_classes: int
-    max_length: int
     segments: int = 1  # 2 for a pair of documents, which share the encoder
-    layers: int = 2
-    heads: int = 2
-    width: int = 64
-    qkv_width: int = 64
-    mlp_width: int = 128
-    norm: Literal["pre", "post"] = "pre"
-    positions: Literal["sinusoidal", "learned", "rotary"] = "learned"
-    pooling: Literal["cls", "first", "mean"] = "mean"
-    pair_features: Literal["concat", "match"] = "match"
-    embedding_std: float = 1.0
-    dropout: float = 0.0
-    attention_dropout: float = 0.0
-    dtype: str = "float32"
 
 
 class Block(nnx.Module):
@@ -82,7 +69,7 @@ class Classifier(nnx.Module):
         options = attention.resolve_options(options or {})
         # Token 0 learns nothing of the others without mixing, or under a causal mask.
         if not attention.mixes_tokens or options.get("causal", getattr(attention, "causal", False)):
-            shape = dataclasses.replace(shape, pooling="mean")
+            shape = shape.model_copy(update={"pooling": "mean"})
         self.shape = shape
         length = shape.max_length + (shape.pooling == "cls")
         width, std = shape.width, shape.embedding_std

@@ -25,7 +25,8 @@ def test_same_logits_from_the_same_weights(peer, attention, cls):
     spec = Spec(attention, 20, layers=2, heads=2, width=8, mlp_width=12, dropout=0.1, cls=cls)
     weights, (tokens, _) = random_weights(spec), random_batch(spec, 3)
     style = {"pooling": "cls", "positions": "sinusoidal"} if cls else {}
-    shape = Architecture(VOCABULARY, 2, 20, width=8, qkv_width=8, mlp_width=12, **style)
+    sizes = {"width": 8, "qkv_width": 8, "mlp_width": 12, "embedding_std": 1}
+    shape = Architecture(vocab_size=VOCABULARY, num_classes=2, max_length=20, **sizes, **style)
     model = Classifier(shape, ATTENTIONS[attention])
     if cls:
         weights["positions"] = sinusoids(8, 21).T

@@ -13,8 +13,10 @@ LENGTHS = np.array([[20, 7], [9, 1]], np.int32)
 
 
 def build(attention="softmax", options=None, **shape):
-    sizes = {"width": 16, "qkv_width": 8, "mlp_width": 12}
-    return Classifier(Architecture(11, 3, 20, **sizes | shape), ATTENTIONS[attention], options)
+    sizes = {"width": 16, "qkv_width": 8, "mlp_width": 12, "embedding_std": 1}
+    sizes |= {"dropout": 0, "attention_dropout": 0}
+    architecture = Architecture(vocab_size=11, num_classes=3, max_length=20, **sizes | shape)
+    return Classifier(architecture, ATTENTIONS[attention], options)
 
 
 def logits(model, tokens=TOKENS, lengths=LENGTHS):

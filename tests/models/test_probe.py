@@ -33,9 +33,9 @@ OPTIONS = {
 def late_accuracy(name):
     """On the last batches, each of which is new to the model when it is scored."""
     shape = Architecture(
-        2 * CLASSES,
-        CLASSES,
-        LENGTH,
+        vocab_size=2 * CLASSES,
+        num_classes=CLASSES,
+        max_length=LENGTH,
         layers=1,
         width=16,
         qkv_width=16,

@@ -26,7 +26,7 @@ def as_if_on_a_gpu(monkeypatch):
 @pytest.mark.parametrize("name", BUILT_IN_MODELS)
 def test_the_training_step_lowers_for_cuda(name):
     shape = Architecture(
-        257, 2, 4000, layers=1, pooling="cls", dropout=0.1, attention_dropout=0.1, dtype="bfloat16"
+        vocab_size=257, num_classes=2, max_length=4000, layers=1, pooling="cls", dtype="bfloat16"
     )
     settings = Settings(max_length=4000)
     layout = choose_layout(settings, "gpu", cores=2)

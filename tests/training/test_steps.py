@@ -23,9 +23,8 @@ LABELS = RANDOM.integers(3, size=7)
 
 
 def model_of(name, **options):
-    shape = Architecture(
-        9, 3, LENGTH, 1, 1, 2, 8, 8, 8, dropout=0.2, attention_dropout=0.2, pooling="cls"
-    )
+    sizes = {"layers": 1, "width": 8, "qkv_width": 8, "mlp_width": 8, "embedding_std": 1}
+    shape = Architecture(vocab_size=9, num_classes=3, max_length=LENGTH, pooling="cls", **sizes)
     return Classifier(shape, ATTENTIONS[name], options)
 
 
