@@ -93,6 +93,8 @@ def _execute(cells: list[Cell], supervisor: Supervisor, display: Display) -> Non
             f"{set_aside} record(s) of other options or source under the same label moved to "
             f"{supervisor.store.folder / 'records/superseded'}."
         )
+    if not display.console.is_terminal:  # without bars, a log would be empty until a cell ends
+        display.say(f"Running {len(cells)} cell(s) into {supervisor.store.folder}.")
     if not policy.skip_check:
         cells = screen_plugins(cells, supervisor, display)
     with display.bars, contextlib.ExitStack() as stack:

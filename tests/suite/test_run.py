@@ -20,6 +20,7 @@ def test_a_suite_from_plan_to_report_and_back(bench):
     assert not bench.out.exists()
 
     assert bench.run("linear") == 0
+    assert bench.output.index("Running 1 cell(s)") < bench.output.index("[1/1]")
     (row,) = pd.read_csv(bench.out / "results.csv").to_dict("records")
     assert not [column for column in COLUMNS.split() if pd.isna(row[column])]
     assert (row["status"], row["test_examples"], row["data_source"]) == ("ok", 21, "generated")
