@@ -74,6 +74,8 @@ def accuracy_table(comparison: Comparison, published: bool) -> Table:
     if rows:
         table.blocks.append(Block(rows, "Shortcuts"))
         table.notes.append("Shortcuts: what the same data gives away without a sequence model.")
+    if unbeaten := ", ".join(filter(None, map(_unbeaten_shortcut, comparison.columns))):
+        table.notes.append(f"No model's 95% interval lies above the best shortcut on {unbeaten}.")
     if published:
         scores, sources = published_rows.accuracies()
         rows = [layout.reference_row(label, shares) for label, shares in scores.items()]
@@ -95,6 +97,15 @@ def interval_table(comparison: Comparison) -> Table:
         listed = "; ".join(f"{size} ({where})" for size, where in sizes.items())
         table.notes.append(f"Test examples: {listed}.")
     return table
+
+
+def _unbeaten_shortcut(column: Column) -> str:
+    """The task and its best shortcut, if no model clearly beats it: bold alone would mislead."""
+    lows = [m.interval[0] for model in column.runs if (m := accuracy(column, model)).interval]
+    best = max(sorted(column.shortcuts), key=column.shortcuts.__getitem__, default=None)
+    if best is None or not lows or max(lows) > column.shortcuts[best]:
+        return ""
+    return f"{column.title} ({names.SHORTCUT_TITLES.get(best, best).lower()})"
 
 
 def _ranked_accuracy(task: str | None, measures: list[Measure]) -> list[Cell]:

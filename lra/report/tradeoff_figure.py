@@ -79,7 +79,9 @@ def tradeoff_sheet(
 ) -> Sheet:
     points = [point for view in views for point in view.points]
     largest = max((point.memory or 0 for point in points), default=0)
-    caption = "Bubble area: peak training memory. Bars: 95% intervals from the test set's size."
+    up_to = f", up to {byte_size(largest)}" if largest else ""
+    caption = f"Bubble area: peak training memory{up_to}."
+    caption += " Bars: 95% intervals from the test set's size."
     if views[0].is_average:
         caption += " Speed is the geometric mean over the tasks, and memory the largest."
     used = "".join(point.label.removeprefix(point.model.name) for point in points)
@@ -174,7 +176,11 @@ def _draw(axes: Axes, view: View, looks: Mapping[Model, Look], largest: float) -
     front = pareto_front(positions)
     (left, _), (bottom, _) = axes.get_xlim(), axes.get_ylim()
     axes.add_line(_front_line([(left, front[0][1]), *front, (front[-1][0], bottom)]))
-    axes.vlines(speeds, lows, highs, colors=colours, linewidth=0.8, alpha=0.6, zorder=3)
+    # Over the bubbles, which are often wider than the interval.
+    margins = [[abs(p.interval[end] - p.accuracy) for p in points] for end in (0, 1)]
+    axes.errorbar(
+        speeds, accuracies, margins, fmt="none", ecolor="black", linewidth=0.6, capsize=2, zorder=5
+    )
     areas = [(2 * radius) ** 2 for radius in radii]
     axes.scatter(speeds, accuracies, areas, colours, alpha=0.75, edgecolors="white", zorder=4)
     label_points(axes, positions, radii, [point.label for point in points])

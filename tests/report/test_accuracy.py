@@ -112,6 +112,20 @@ def test_shortcut_rows_are_averaged_only_when_complete():
     assert table["First operator"]["Average (2 tasks)"].text == "–"
 
 
+@pytest.mark.parametrize(("best", "said"), [(0.3, True), (0.381, True), (0.382, False)])
+def test_a_shortcut_that_no_model_beats_is_said(best, said):
+    # 36% + 1.96 * sqrt(0.36 * 0.64 / 2000) = 38.10%
+    data = {"num_classes": 10, "shortcuts": {"majority": 0.17, "first-operator": 0.36}}
+    written = notes(
+        train("a", "listops", 0.25, data=data),
+        train("b", "listops", best, data=data),
+        train("a", "text", 0.7),
+        train("a", "image", status="oom"),
+    )
+    assert ("above the best shortcut on ListOps (first operator)." in written) == said
+    assert ("above the best shortcut" in written) == said
+
+
 def test_only_more_than_a_tenth_more_parameters_is_flagged():
     records = [train("a", parameters=1100), train("b", parameters=1101)]
     assert [accuracy(*records)[model]["Model"].marks for model in "ab"] == ["", "‡"]
