@@ -19,3 +19,10 @@ def tables(folder):
 def test_committed_tables_follow_from_committed_records(name, tmp_path):
     write_report([RESULTS / name], tmp_path)
     assert tables(tmp_path) == tables(RESULTS / name)
+
+
+def test_the_readme_shows_the_committed_accuracies():
+    lines = (RESULTS / "laptop/tables/accuracy.md").read_text("utf-8").splitlines()
+    rows = [line for line in lines if line.startswith("|")]
+    assert len(rows) > 7
+    assert "\n".join(rows) in (RESULTS.parent / "README.md").read_text("utf-8")
