@@ -8,7 +8,13 @@ from lra.report import names, published_rows
 from lra.report.cells import NO_VALUE, cells, model_table, ranked
 from lra.report.comparisons import Column, Comparison
 from lra.report.document import Block, Cell, Heading, Table
-from lra.report.measures import Measure, accuracy, average_accuracy, averaged_columns
+from lra.report.measures import (
+    Measure,
+    accuracy,
+    average_accuracy,
+    averaged_columns,
+    best_shortcuts,
+)
 from lra.report.text import by_value, percent, plural
 
 _AVERAGE = None  # its place among the task names that head the columns
@@ -71,6 +77,8 @@ def accuracy_table(comparison: Comparison, published: bool) -> Table:
         )
         for name in sorted(shortcuts, key=lambda s: names.known_first(s, [*names.SHORTCUT_TITLES]))
     ]
+    if best := best_shortcuts(layout.averaged):
+        rows.append(layout.reference_row(names.BEST_SHORTCUT, best))
     if rows:
         table.blocks.append(Block(rows, "Shortcuts"))
         table.notes.append("Shortcuts: what the same data gives away without a sequence model.")

@@ -54,6 +54,18 @@ def majority_rate(column: Column) -> float:
     return column.shortcuts.get("majority", 1 / column.sample.data.num_classes)
 
 
+def best_shortcuts(columns: Sequence[Column]) -> dict[str, float]:
+    """Each task's best shortcut, unless one kind is best on all and so already shows the level.
+
+    No single shortcut's average says how much of a model's average needs no sequence model.
+    """
+    if not all(column.shortcuts for column in columns):
+        return {}
+    best = {column.task: max(column.shortcuts.values()) for column in columns}
+    kinds = [{k for k, share in c.shortcuts.items() if share == best[c.task]} for c in columns]
+    return {} if not kinds or set.intersection(*kinds) else best
+
+
 def accuracy(column: Column, model: Model) -> Measure:
     finished, outcome = _outcome(column, model, "Training")
     values = [r.accuracy for r in finished if r.accuracy is not None]

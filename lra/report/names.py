@@ -19,6 +19,7 @@ SHORTCUT_TITLES = {
     "bag-of-tokens": "Bag of tokens",
     "first-operator": "First operator",
 }
+BEST_SHORTCUT = "Best shortcut"
 FAILURE_TITLES: dict[Status, str] = {
     "oom": "✗ OOM",
     "diverged": "diverged",

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from statistics import geometric_mean
+from statistics import fmean, geometric_mean
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -12,7 +12,7 @@ from matplotlib.typing import LineStyleType
 
 from lra.report import captions, cells, measures, notes
 from lra.report.comparisons import Column, Comparison, Model
-from lra.report.names import SHORTCUT_TITLES
+from lra.report.names import BEST_SHORTCUT, SHORTCUT_TITLES
 from lra.report.palette import Look
 from lra.report.point_labels import label_points
 from lra.report.sheet import GREY, Panel, Sheet, keep_y_ticks, say_empty, tick_logarithmically
@@ -23,6 +23,7 @@ _SHORTCUT_LINES: dict[str, LineStyleType] = {
     "majority": "dotted",
     "bag-of-tokens": "dashed",
     "first-operator": "dashdot",
+    BEST_SHORTCUT: (0, (10, 3)),
 }
 
 
@@ -71,6 +72,8 @@ def make_view(comparison: Comparison, columns: Sequence[Column]) -> View:
         for name in _SHORTCUT_LINES
         if all(name in column.shortcuts for column in columns)
     }
+    if best := measures.best_shortcuts(columns):
+        shortcuts[BEST_SHORTCUT] = fmean(best.values())
     return View(Panel(title, remarks), points, shortcuts, len(columns) > 1)
 
 
@@ -96,7 +99,7 @@ def tradeoff_sheet(
     legend: list[tuple[Artist, str]] = [(_front_line([]), "Pareto front")]
     for name in _SHORTCUT_LINES:
         if any(name in view.shortcuts for view in views):
-            legend.append((_shortcut_line(name, 0), SHORTCUT_TITLES[name]))
+            legend.append((_shortcut_line(name, 0), SHORTCUT_TITLES.get(name, name)))
     for size in (largest / 16, largest / 4) if largest else ():
         rounded = float(f"{size:.1g}")
         diameter = 2 * _radius(rounded, largest)

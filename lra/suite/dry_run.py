@@ -41,7 +41,8 @@ def dry_run(request: Request, policy: Policy, data_dir: Path | None, console: Co
             table.add_row(*(Text(str(part)) for part in (cell.title, *sizes, micro_batch, memory)))
         device, limit = supervisor.station.hardware.device.name, supervisor.memory_limit
     console.print(table)
-    console.print(Text(f"{len(cells)} cells on {device}, with a limit of {limit / 1e6:,.0f} MB."))
+    summary = f"{len(cells)} cell(s) on {device}, with a limit of {limit / 1e6:,.0f} MB."
+    console.print(Text(summary))
     for task in request.tasks if request.kind == "train" else ():
         options, offline = request.task_options(task), request.preset.offline
         if message := missing_data(task, options, data_dir, offline=offline):

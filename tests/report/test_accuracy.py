@@ -110,6 +110,11 @@ def test_shortcut_rows_are_averaged_only_when_complete():
     assert table["Majority class"]["Average (2 tasks)"].text == "33.50"
     assert table["First operator"]["ListOps"].text == "36.00"
     assert table["First operator"]["Average (2 tasks)"].text == "–"
+    assert table["Best shortcut"]["Average (2 tasks)"].text == "43.00"
+
+
+def test_the_best_shortcut_gets_no_row_that_would_repeat_another():
+    assert "Best shortcut" not in accuracy(train(task="image"), train(task="text"))
 
 
 @pytest.mark.parametrize(("best", "said"), [(0.3, True), (0.381, True), (0.382, False)])

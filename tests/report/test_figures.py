@@ -60,6 +60,14 @@ def test_bubbles_sit_at_the_average_and_their_area_is_memory():
     assert drawn.get_sizes()[0] / drawn.get_sizes()[1] == pytest.approx(4)
 
 
+def test_the_average_is_drawn_against_the_best_shortcut_of_each_task():
+    listops = {"shortcuts": {"majority": 0.17, "first-operator": 0.36}}
+    sheet = draw([train(task="listops", data=listops), train(task="text")])["tradeoff"]
+    levels = [line.get_ydata()[0] for line in sheet.axes[0].lines if line.is_dashed()]
+    assert levels == pytest.approx([33.5, 43])
+    assert "Best shortcut" in words(sheet)
+
+
 def test_failed_and_fitted_cells_are_named_but_off_the_front():
     fitted = train("c", accuracy=0.99, fitted=True, train_rate={"mean": 999})
     sheet = draw([train("a"), train("b", status="oom"), fitted])["tradeoff"]
