@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from lra.report import captions
+from lra.report import captions, notes
 from lra.report.cells import Format, model_table, ranked
 from lra.report.comparisons import Column, Comparison, Model
 from lra.report.document import Heading, Table
@@ -33,7 +33,9 @@ def _examples_table(comparison: Comparison, name: str) -> Table:
     description = "Steady-state mean ± standard deviation over timed windows."
     if comparison.kind == "train":
         description += " On each task's own batches, where padding is skipped."
-    return _table(comparison, name, "Examples per second", description, rate, _with_spread)
+    table = _table(comparison, name, "Examples per second", description, rate, _with_spread)
+    table.notes.extend(notes.timing_notes(comparison))
+    return table
 
 
 def _steps_table(comparison: Comparison) -> Table:

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 from lra.records import Record
 from lra.report.comparisons import Comparison, Model
-from lra.report.measures import inference_status
+from lra.report.measures import inference_status, rate
 from lra.report.names import FAILURE_TITLES
 from lra.report.text import by_value, plural, without_folders
 
 OVERSIZED = "‡"
 _MAX_REASON = 200
+_MAX_STEADY_SPREAD = 0.1
 _PATTERNS = ("local", "reformer", "bigbird", "longformer", "sparse", "sinkhorn")
 _BYPASSED = "only token 0 of a single layer is read, and it sees all, so the pattern has no effect"
 
@@ -32,6 +33,18 @@ def extra_parameters(runs: Sequence[Record]) -> float | None:
 
 def size_mark(comparison: Comparison, model: Model) -> str:
     return OVERSIZED if any(is_oversized(runs) for _, runs in comparison.runs_of(model)) else ""
+
+
+def timing_notes(comparison: Comparison) -> list[str]:
+    """Training speeds that wavered, as when another program or virtual machine took the cores."""
+    unsteady = []
+    for model in comparison.models:
+        rates = [(c.title, rate(c, model, "Training")) for c, _ in comparison.runs_of(model)]
+        places = [t for t, r in rates if r.value and (r.spread or 0) > _MAX_STEADY_SPREAD * r.value]
+        if places:
+            unsteady.append(f"{model.name} ({', '.join(places)})")
+    warning = f"Training speed varied by over {_MAX_STEADY_SPREAD:.0%}, and may be too low"
+    return [f"{warning}: {'; '.join(unsteady)}."] if unsteady else []
 
 
 def model_notes(comparison: Comparison) -> list[str]:

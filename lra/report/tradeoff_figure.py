@@ -94,6 +94,7 @@ def tradeoff_sheet(
             captions.setting(comparison),
             *cells.explain(used),
             *notes.model_notes(comparison),
+            *notes.timing_notes(comparison),
         ]
     )
     legend: list[tuple[Artist, str]] = [(_front_line([]), "Pareto front")]

@@ -67,6 +67,15 @@ def test_a_fitted_cell_keeps_its_accuracy():
     assert "Micro-batch: 8" in found["task-speed"].caption
 
 
+def test_an_unsteady_timing_is_named():
+    def timed(model, spread):
+        return train(model, train_rate={"mean": 100, "spread": spread})
+
+    assert tables([timed("a", 10)])["task-speed"].notes == []
+    (note,) = tables([timed("a", 10), timed("b", 11)])["task-speed"].notes
+    assert note.endswith("may be too low: b (Text).")
+
+
 def test_a_label_alone_does_not_make_a_baseline():
     (section,) = document([speed("softmax", attention="local"), speed("a")]).sections
     assert not [table for table in section.tables if table.name.startswith("speedup")]
