@@ -44,6 +44,12 @@ class Layout:
         """Micro-batches in a step."""
         return math.ceil(self.batch_size / (self.devices * self.micro_batch))
 
+    def widened(self, times: int) -> "Layout":
+        """With up to this many times the examples in a lane, for sequences that much shorter."""
+        return dataclasses.replace(
+            self, per_lane=self.per_lane * _largest_divisor(self.rounds, times)
+        )
+
 
 def choose_layout(
     settings: Settings, platform: str, cores: int, micro_batch: int | None = None

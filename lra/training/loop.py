@@ -122,7 +122,7 @@ class Training:
     def _batch(self, stage: Stage, step: int) -> Batch:
         seed, size = self._session.cell.seed, self._settings.batch_size
         indices = training_indices(step, size, len(stage.split), seed)
-        return self._session.load(stage.objective.examples(stage.split, indices, (seed, step + 1)))
+        return stage.steps.load(stage.objective.examples(stage.split, indices, (seed, step + 1)))
 
     def _stepper(self, stage: Stage, steps: Iterable[int]) -> Callable[[], Any]:
         """A function that takes the next of these steps."""
@@ -169,7 +169,7 @@ def score(session: Session, step: Any, weights: Any, split: Split) -> tuple[Scor
 
     def load(part: np.ndarray) -> tuple[Any, ...]:
         examples = objective.examples(split, part)
-        return session.load(examples), examples.targets >= 0, objective.distances(split, part)
+        return session.steps.load(examples), examples.targets >= 0, objective.distances(split, part)
 
     batches, results = prefetch(load, parts), []
     meter, tally = Meter(), Tally(objective.metric.name)
@@ -194,7 +194,7 @@ def rate_of_one_batch(session: Session, step: Any, weights: Any, split: Split) -
     """For a split too small to time in passing: its examples, repeated to fill a batch."""
     size = session.settings.batch_size
     indices = np.resize(_sample(session, split), size)
-    batch = session.load(session.objective.examples(split, indices))
+    batch = session.steps.load(session.objective.examples(split, indices))
     return steady_rate(lambda: step(weights, batch), size)[0]
 
 

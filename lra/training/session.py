@@ -17,7 +17,7 @@ from lra.models.core.heads import Model
 from lra.models.kernels import xla
 from lra.records import Figures, ModelFacts
 from lra.tasks import Split, open_dataset
-from lra.training.batches import Batch, Examples, arrange, choose_buckets, choose_layout
+from lra.training.batches import Batch, choose_buckets, choose_layout
 from lra.training.objectives import Objective, Pretraining, objective_for
 from lra.training.steps import Steps
 from lra.training.timing import steady_rate
@@ -56,6 +56,7 @@ class Session:
         self._memory_limit = memory_limit
         self._model = self.objective.model(settings, parts, cell.seed)
         layout = choose_layout(settings, jax.default_backend(), usable_cores(), micro_batch)
+        self._chose_layout = not (micro_batch or settings.micro_batch)
         buckets: tuple[int, ...] = (settings.max_length,)
         if cell.data_path is not None:
             self.data = open_dataset(cell.data_path, settings.max_length)
@@ -64,7 +65,7 @@ class Session:
 
     def stages(self) -> list[Stage]:
         """Pretraining, the curriculum, and the task itself. Those without a step are left out."""
-        settings, layout, train = self.settings, self.steps.layout, self.data.train
+        settings, train = self.settings, self.data.train
         splits = [open_dataset(p, settings.max_length).train for p in self.cell.curriculum_paths]
         planned = [(train, Pretraining(self.cell.inputs, settings.pretraining_hides))]
         stages: list[Stage] = []
@@ -72,7 +73,10 @@ class Session:
             settings.stage_ends, [*planned, *((s, self.objective) for s in splits)], strict=False
         ):
             if end > (stages[-1].end if stages else 0):
-                buckets = choose_buckets(split.lengths, int(split.lengths.max()), layout)
+                longest, layout = int(split.lengths.max()), self.steps.layout
+                if self._chose_layout:  # one short example would leave a core mostly waiting
+                    layout = layout.widened(settings.max_length // longest)
+                buckets = choose_buckets(split.lengths, longest, layout)
                 steps = Steps(self._model, objective, settings, layout, buckets)
                 stages.append(Stage(end, split, objective, steps))
         return [*stages, Stage(settings.steps, train, self.objective, self.steps)]
@@ -85,9 +89,6 @@ class Session:
             parameters=_size(self._model),
             base_parameters=_size(base),
         )
-
-    def load(self, examples: Examples) -> Batch:
-        return self.steps.place(arrange(examples, self.steps.layout))
 
     def compile(self, step: Any, first_argument: Any, batch: Batch | None = None) -> Any:
         start = time.perf_counter()
@@ -139,7 +140,7 @@ class Session:
 
     def _random_batch(self) -> Batch:
         sizes = self.settings.batch_size, self.settings.max_length
-        return self.load(self.objective.random_examples(*sizes, self.cell.seed))
+        return self.steps.load(self.objective.random_examples(*sizes, self.cell.seed))
 
 
 def _size(model: Model) -> int:

@@ -15,7 +15,7 @@ from lra.common.settings import Settings
 from lra.models.core.functional import Pure, Weights
 from lra.models.core.heads import Model
 from lra.models.kernels.dropout import fork
-from lra.training.batches import Batch, Examples, Layout
+from lra.training.batches import Batch, Examples, Layout, arrange
 from lra.training.objectives import Objective
 from lra.training.optimizer import make_optimizer
 
@@ -69,6 +69,9 @@ class Steps:
             return jax.make_array_from_callback(x.shape, sharding, lambda part: np.array(x[part]))
 
         return jax.tree.map(put, tree)
+
+    def load(self, examples: Examples) -> Batch:
+        return self.place(arrange(examples, self.layout))
 
     def _sharded(self, function: Callable[[Any, Batch], Any]) -> Callable[[Any, Batch], Any]:
         @functools.wraps(function)
