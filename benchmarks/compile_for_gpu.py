@@ -18,7 +18,7 @@ from jax.experimental import topologies
 
 from lra.common.settings import Settings
 from lra.config.rows import parse_row
-from lra.models import ATTENTIONS, built_in_names
+from lra.models import built_in_names
 from lra.models.core.encoder import Part
 from lra.models.kernels import device, xla
 from lra.training import steps as stepping
@@ -43,7 +43,7 @@ device_description_str: "NVIDIA H100 80GB HBM3"
 def step_bytes(gpu: Any, row: str, settings: Settings) -> list[int]:
     """Of the training step and of the scoring step."""
     objective, layout = objective_for(TEXT_INPUTS), choose_layout(settings, "gpu", cores=1)
-    parts = [Part(ATTENTIONS[name], options) for name, options in parse_row(row).parts]
+    parts = Part.named(parse_row(row).parts)
     model = objective.model(settings, parts)
     with mock.patch.object(stepping, "_devices", lambda _: [gpu]):
         steps = stepping.Steps(model, objective, settings, layout, (settings.max_length,))

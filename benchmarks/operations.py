@@ -15,7 +15,6 @@ import jax
 
 from lra.cell import Cell
 from lra.config.request import Request
-from lra.models import ATTENTIONS
 from lra.models.core.encoder import Part
 from lra.suite.plan import plan
 from lra.training import runtime, timing
@@ -35,7 +34,7 @@ _NOT_WORK = re.compile(
 
 
 def shares(cell: Cell, inference: bool) -> list[float]:
-    session = Session(cell, [Part(ATTENTIONS[name], options) for name, options in cell.parts])
+    session = Session(cell, Part.named(cell.parts))
     call, compiled = session.repeatable_step(training=not inference)
     operations = set(re.findall(r"%([\w.-]+) = ", compiled.as_text()))
     timing.steady_rate(call, 1)  # as a warm-up

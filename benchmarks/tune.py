@@ -15,7 +15,6 @@ from pathlib import Path
 from lra.cell import Cell
 from lra.common.options import parse_assignments
 from lra.config.request import Request
-from lra.models import ATTENTIONS
 from lra.models.core.encoder import Part
 from lra.suite.plan import plan
 from lra.training import runtime
@@ -27,7 +26,7 @@ PILOT_SEED = 100  # so that the usual seeds have had no say in a choice
 
 def validation_score(cell: Cell) -> str:
     start = time.monotonic()
-    session = Session(cell, [Part(ATTENTIONS[name], options) for name, options in cell.parts])
+    session = Session(cell, Part.named(cell.parts))
     session.data.test = session.data.validation  # what training scores at its end
     with tempfile.TemporaryDirectory() as folder:
         figures = Training(session, Path(folder)).run(math.inf, lambda step: None)

@@ -11,18 +11,22 @@ if TYPE_CHECKING:
     from lra.common.options import option as option
     from lra.models import Attention as Attention
     from lra.models import Mixer as Mixer
+    from lra.models import PatternAttention as PatternAttention
     from lra.models import make_attention as make_attention
     from lra.models import register_attention as register_attention
     from lra.tasks import Task as Task
     from lra.tasks import register_task as register_task
+    from lra.trained import load as load
 
 # Imported on first use, so that `lra --help` and `lra report` never load JAX.
 _HOMES = {
     "Attention": "lra.models",
     "InputError": "lra.common.errors",
     "Mixer": "lra.models",
+    "PatternAttention": "lra.models",
     "Task": "lra.tasks",
     "check_attention": "lra.api",
+    "load": "lra.trained",
     "make_attention": "lra.models",
     "option": "lra.common.options",
     "register_attention": "lra.models",

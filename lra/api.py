@@ -15,7 +15,7 @@ from lra.config.request import Request
 from lra.models import ATTENTIONS, Mixer
 from lra.records import Kind
 from lra.report import results_frame
-from lra.suite.runner import Policy
+from lra.suite.policy import Policy
 
 Model = str | type[Mixer]
 PathLike = str | Path
@@ -43,6 +43,8 @@ def run(
     tasks: Iterable[str] | str | None = None,
     *,
     seeds: Iterable[int] | None = None,
+    tune: Mapping[str, Iterable[Any]] | None = None,
+    match_parameters: Model | None = None,
     preset: str | None = None,
     out: PathLike | None = None,
     data_dir: PathLike | None = None,
@@ -55,7 +57,7 @@ def run(
     """Do what `lra run` does, and return its cells as the rows of `results.csv`.
 
     A model is a registered class, or a row as on the command line (`"linformer:rank=64"`).
-    `overrides` holds `--set` keys.
+    `overrides` holds `--set` keys, and `tune` the values to try for each of its keys.
     """
     return _suite("train", locals())
 
@@ -64,6 +66,7 @@ def speed(
     models: Iterable[Model] | Model | None = None,
     lengths: Iterable[int] | None = None,
     *,
+    match_parameters: Model | None = None,
     preset: str | None = None,
     out: PathLike | None = None,
     data_dir: PathLike | None = None,
@@ -89,7 +92,9 @@ def _suite(kind: Kind, given: dict[str, Any]) -> pd.DataFrame:
     files = load_files(*([*map(_path, _listed(given[key]) or ())] for key in ("config", "plugins")))
     lists = {key: _listed(given.get(key)) for key in ("models", "tasks", "seeds", "lengths")}
     lists["models"] = lists["models"] and [_name(model) for model in lists["models"]]
-    request = Request(kind, files, given["overrides"], preset=given["preset"], **lists)
+    chosen = {"preset": given["preset"], "tune": given.get("tune"), **lists}
+    chosen["match_parameters"] = given["match_parameters"] and _name(given["match_parameters"])
+    request = Request(kind, files, given["overrides"], **chosen)
     out, data_dir = (given[key] and _path(given[key]) for key in ("out", "data_dir"))
     policy, console = validate(Policy, given["running"]), Console(quiet=given["quiet"])
     return results_frame(run_suite(request, policy, out, data_dir, console))

@@ -4,16 +4,25 @@ import hashlib
 import json
 import re
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from lra.common.settings import Execution, Inputs, Settings
 from lra.records import Experiment
+
+
+class Start(NamedTuple):
+    """Saved weights that training begins with."""
+
+    folder: Path  # of the cell that has them
+    takes_embedding: bool
+    takes_head: bool
 
 
 class Cell(Experiment):
     inputs: Inputs
     data_path: Path | None = None
     curriculum_paths: tuple[Path, ...] = ()
+    start: Start | None = None
     twins: tuple[str, ...] = ()  # the ids of cells that compute the same under another name
 
     @property

@@ -1,6 +1,7 @@
 """What the command line and the Python API both do: run a suite, and check mixers."""
 
 import contextlib
+import dataclasses
 import errno
 import tempfile
 from collections.abc import Iterator
@@ -14,23 +15,29 @@ from lra.check.contract import Verdict
 from lra.check.show import verdict_text
 from lra.check.stack import USUAL
 from lra.common.errors import InputError
+from lra.config.archive import keep_source
 from lra.config.request import Request
 from lra.config.rows import Row
 from lra.executors.hosts import follow, lead
 from lra.executors.local import run_locally
 from lra.executors.slurm import require_slurm, run_on_slurm
-from lra.records import Record
-from lra.suite.plan import plan
+from lra.models import ATTENTIONS
+from lra.records import Record, record_paths
+from lra.suite import tuning
+from lra.suite.plan import Plan
+from lra.suite.policy import Policy
 from lra.suite.progress import Display
-from lra.suite.runner import Policy, Runner, screen
+from lra.suite.runner import Runner
+from lra.suite.screening import Screened, screen
 from lra.suite.store import Store, enrol
+from lra.tasks import TASKS
 from lra.workers.client import Client, terminate_as_interrupt
 from lra.workers.jobs import Check, Code, Place
 
 
 @contextlib.contextmanager
-def running(request: Request, mixers: set[str], folder: Path, policy: Policy) -> Iterator[Runner]:
-    code, hosts = Code.of(mixers, request.plugins), policy.among_hosts()
+def running(code: Code, folder: Path, policy: Policy) -> Iterator[Runner]:
+    hosts = policy.among_hosts()
     with terminate_as_interrupt(), contextlib.closing(Client()) as client:
         runner = Runner(Store(folder), client, code, policy, hosts)
         if runner.is_on_the_device:
@@ -41,39 +48,40 @@ def running(request: Request, mixers: set[str], folder: Path, policy: Policy) ->
 def run_suite(
     request: Request, policy: Policy, out: Path | None, data_dir: Path | None, console: Console
 ) -> list[Record]:
-    """The records of the request's cells. A host that only follows returns none."""
+    """The records of the request's cells, and of any trial that kept a row from having one.
+
+    A host that only follows returns none.
+    """
     if policy.executor == "slurm":
         require_slurm()
-    name = f"{'run' if request.kind == 'train' else 'speed'}-{request.preset.name}"
-    folder = out or Path("results", name)
-    planned = plan(request, prepare=False)
+    if request.is_tuned and policy.hosts > 1:
+        raise InputError("--tune cannot be combined with --hosts. Tune on one host, or on Slurm.")
+    verb = "run" if request.kind == "train" else "speed"
+    folder = out or Path("results", f"{verb}-{request.name or request.preset.name}")
+    planned = Plan(request)
     try:
-        with running(request, request.mixers, folder, policy) as runner:
-            _check_devices(planned, runner)
+        with running(Code.of(request.mixers, request.plugins), folder, policy) as runner:
+            _check_devices(planned.drafts, runner)
             where = runner.client.hardware.device.name if runner.is_on_the_device else "Slurm"
-            console.print(
-                Text(f"Running {len(planned)} cell(s) on {where}, into {folder}."), soft_wrap=True
-            )
-            cells = plan(request, data_dir)
+            count = f"{len(planned.drafts) * len(request.seeds) // len(request.trials)} cell(s)"
+            count = f"{len(planned.drafts)} trial(s), then " * request.is_tuned + count
+            console.print(Text(f"Running {count} on {where}, into {folder}."), soft_wrap=True)
+            planned.prepare(data_dir)
+            cells = planned.cells(request.seeds)
+            if any(c.start and c.start.folder.parents[1] == folder.resolve() for c in cells):
+                raise InputError(f"start_from names {folder}, so give --out another folder.")
             if policy.host_index:
                 follow(cells, runner)
                 return []
-            cells, notes = enrol(runner.store, cells, request.labels)
-            display = Display(console, len(cells))
-            for note in notes:
-                display.say(note)
-            execute = lead if runner.hosts else _EXECUTORS[policy.executor]
-            allowed = screen(cells, runner, display)
-            if policy.rerun:
-                allowed = [_afresh(cell, runner.store, display) for cell in allowed]
-            with display.bars:
-                execute(allowed, runner, display)
-            display.close()
+            _keep_plugins(request, folder)
+            suite = _Suite(runner, request.labels, console)
+            records = suite.tune(planned, cells) if request.is_tuned else suite.complete(cells)
 
         from lra.report import write_report  # pandas and Matplotlib take a second to load
 
-        write_report([folder], console=console)
-        console.print(f"Report: {folder / 'report.html'}", markup=False, soft_wrap=True)
+        if record_paths(folder):
+            write_report([folder], console=console)
+            console.print(f"Report: {folder / 'report.html'}", markup=False, soft_wrap=True)
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
@@ -81,10 +89,62 @@ def run_suite(
             f"No space is left for {error.filename or folder}. Finished cells are safe: free some "
             "space and run the same command again."
         ) from error
-    return [record for cell in cells if (record := runner.store.record(cell))]
+    return records
+
+
+@dataclasses.dataclass
+class _Suite:
+    runner: Runner
+    labels: set[str]
+    console: Console
+    screened: Screened = dataclasses.field(default_factory=dict)
+
+    def complete(self, cells: list[Cell], lender: Store | None = None) -> list[Record]:
+        """`lender` may hold the weights of some of the cells already."""
+        runner, store, policy = self.runner, self.runner.store, self.runner.policy
+        cells, notes = enrol(store, cells, self.labels)
+        display = Display(self.console, len(cells))
+        for note in notes:
+            display.say(note)
+        allowed = screen(cells, runner, display, self.screened)
+        if policy.rerun:
+            allowed = [_afresh(cell, store, display) for cell in allowed]
+        if lender:
+            tuning.borrow_weights(allowed, store, lender)
+        with display.bars:
+            (lead if runner.hosts else _EXECUTORS[policy.executor])(allowed, runner, display)
+        display.close()
+        return [record for cell in cells if (record := store.record(cell))]
+
+    def tune(self, planned: Plan, candidates: list[Cell]) -> list[Record]:
+        store, grid = self.runner.store, planned.cells([tuning.SEED])
+        trials = [tuning.as_trial(cell) for cell in grid]
+        apart = dataclasses.replace(
+            self,
+            runner=dataclasses.replace(self.runner, store=store.trials),
+            labels=self.labels | {trial.model for trial in trials},
+        )
+        tried = apart.complete(trials, None if self.runner.policy.rerun else store)
+        broken = [record for record in tried if record.status in tuning.BROKEN]
+        for record in broken:
+            message = f"{record.title} might have won, so its row waits: run this command again."
+            self.console.print(Text(message), soft_wrap=True)
+        winners = tuning.winners(candidates, tuning.choose(grid, tried))
+        return (self.complete(winners, store.trials) if winners else []) + broken
 
 
 _EXECUTORS = {"local": run_locally, "slurm": run_on_slurm}
+
+
+def _keep_plugins(request: Request, folder: Path) -> None:
+    mixers = {name: ATTENTIONS[name] for name in request.mixers}
+    tasks = {c.task: TASKS[c.task] for c in request.columns if request.kind == "train"}
+    for name, mixer in mixers.items():
+        if not mixer.built_in:
+            keep_source(folder, name, mixer)
+    for name, task in tasks.items():
+        if not task.__module__.startswith("lra."):
+            keep_source(folder, name, task)
 
 
 def _afresh(cell: Cell, store: Store, display: Display) -> Cell:

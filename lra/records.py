@@ -8,11 +8,13 @@ import pydantic
 from pydantic import Field
 
 from lra.common.errors import InputError
+from lra.common.per_example import PerExample
 from lra.common.settings import DEFAULTS
 from lra.migration import format1
 
 FORMAT_VERSION = 2
 MAX_RECORD_BYTES = 16 * 2**20
+SIZE_TOLERANCE = 0.02  # parameter counts that differ by no more than this share are matched
 
 Kind = Literal["train", "speed"]
 # `unsupported`: the task needs a causal form, and the mixer has none.
@@ -50,6 +52,10 @@ class Metric(_Part):
     higher_is_better: bool
     is_share: bool = False  # lies between 0 and 1, and is shown in percent
 
+    def merit(self, values: dict[str, float]) -> tuple[float, float]:
+        """Greatest for the best of several validations. A tie goes to the lower loss."""
+        return values[self.name] * (1 if self.higher_is_better else -1), -values["loss"]
+
 
 class TaskFacts(_Part):
     """What the task's class says of itself."""
@@ -69,6 +75,27 @@ class MixerFacts(_Part):
     sparse_pattern: bool = False
 
 
+class Trial(_Part):
+    values: dict[str, Any]  # of the tuned settings
+    status: Status
+    validation: dict[str, float] = {}  # at its best step
+
+
+class Tuning(_Part):
+    chosen: dict[str, Any]
+    trials: list[Trial] = []  # in the order of the grid, all with seed 0
+
+    def tried(self, key: str) -> list[Any]:
+        return list(dict.fromkeys(trial.values[key] for trial in self.trials))
+
+
+class Sizing(_Part):
+    """The row whose parameter count this one's MLP was to be sized to."""
+
+    row: str
+    parameters: int = Field(gt=0)
+
+
 class Experiment(_Part):
     """What a cell computes, and what tables call it. A plan and its record share this."""
 
@@ -76,6 +103,7 @@ class Experiment(_Part):
     id: str  # the name of its record and of its folder
     kind: Kind
     preset: str
+    protocol: str = ""  # the name that a config file gave to its departures from the preset
     smoke_test: bool = False  # too short to rank models
     task: str
     model: str  # the row's label: any text
@@ -86,6 +114,9 @@ class Experiment(_Part):
     seed: int
     settings: dict[str, Any]  # those that the rows of a table share
     recipe: dict[str, Any] = {}  # where this row departs from them
+    tuning: Tuning | None = None  # how some of the recipe was chosen
+    is_trial: bool = False  # one of those that it is chosen from, which are never tested
+    sizing: Sizing | None = None
     data: Data | None = None  # None in a speed cell, which runs on random tokens
     metric: Metric  # picks the best weights, and fills the main table
     task_facts: TaskFacts
@@ -105,12 +136,15 @@ class Experiment(_Part):
         return self.settings["max_length"]
 
     @property
+    def column(self) -> str:
+        """As `--tasks` would name it."""
+        named = self.data.heading if self.data else ()
+        options = (self.data and self.data.options) or {}
+        return ":".join([self.task, *(f"{key}={options[key]}" for key in named)])
+
+    @property
     def title(self) -> str:
-        place = f"{self.length:,} tokens"
-        if self.kind == "train":
-            named = self.data.heading if self.data else ()
-            options = (self.data and self.data.options) or {}
-            place = ":".join([self.task, *(f"{key}={options[key]}" for key in named)])
+        place = self.column if self.kind == "train" else f"{self.length:,} tokens"
         return f"{place} / {self.model}" + (f" / seed {self.seed}" if self.seed else "")
 
 
@@ -138,6 +172,7 @@ class Score(_Part):
     values: dict[str, float]
     errors: dict[str, float] = {}  # standard errors, with an example's targets taken as dependent
     by_distance: list[Band] = []
+    per_example: PerExample | None = None
 
 
 class CurvePoint(_Part):
@@ -183,6 +218,10 @@ class Record(Figures, ModelFacts, Experiment):
     versions: dict[str, str] = {}
     finished_at: str = ""  # in ISO 8601 and UTC; empty in format 1
     at_lengths: dict[int, Score] = {}  # the same weights on longer probes, from `lra eval`
+
+    @property
+    def best_validation(self) -> dict[str, float]:
+        return next((point.validation for point in self.curve if point.step == self.best_step), {})
 
 
 Stored = TypeVar("Stored", bound=Experiment)

@@ -2,6 +2,7 @@
 
 from lra.models.core.attention import Attention
 from lra.models.core.mixer import BuiltIn, Mixer
+from lra.models.core.pattern import PatternAttention
 from lra.models.core.registry import ATTENTIONS, built_in_names, make_attention, register_attention
 
 __all__ = [
@@ -9,6 +10,7 @@ __all__ = [
     "Attention",
     "BuiltIn",
     "Mixer",
+    "PatternAttention",
     "built_in_names",
     "make_attention",
     "register_attention",

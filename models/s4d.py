@@ -25,6 +25,7 @@ class S4D(Attention):
     """A long convolution in each direction from a diagonal state space, then GELU and a GLU."""
 
     built_in = BuiltIn(version=2, place=14)
+    has_weights = False
 
     state: int = option(64, "state size, in conjugate pairs", ge=2, multiple_of=2)
     block: Literal["glu", "projected"] = option(

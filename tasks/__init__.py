@@ -2,6 +2,7 @@
 
 from lra.tasks.core.about import About
 from lra.tasks.core.dataset import Dataset, Split, open_dataset
+from lra.tasks.core.encoding import split_of
 from lra.tasks.core.manifest import Contents
 from lra.tasks.core.own import register_datasets
 from lra.tasks.core.prepare import ensure_prepared, missing_data, prepare
@@ -22,4 +23,5 @@ __all__ = [
     "register_datasets",
     "register_task",
     "shortcut_scores",
+    "split_of",
 ]

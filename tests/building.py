@@ -2,7 +2,7 @@
 
 from lra.common.settings import Inputs, Settings
 from lra.config.rows import parse_row
-from lra.models import ATTENTIONS, built_in_names
+from lra.models import built_in_names
 from lra.models.core.encoder import Part
 from lra.training.objectives import objective_for
 from lra.training.steps import Steps
@@ -11,7 +11,7 @@ BUILT_IN_MODELS = built_in_names()
 
 
 def parts_of(text):
-    return [Part(ATTENTIONS[name], options) for name, options in parse_row(text).parts]
+    return Part.named(parse_row(text).parts)
 
 
 class Built:

@@ -2,18 +2,18 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import nnx
 from jax.extend import core
+from jaxtyping import Array, Float, Int
 
 from lra.check.stack import Stack
 from lra.common.settings import Settings
 from lra.models import ATTENTIONS
-from lra.models.core.encoder import Part, count_parameters
+from lra.models.core.encoder import Part
 from lra.models.kernels.xla import compiled_bytes, quickly_compiled
 from lra.training.objectives import TEXT_INPUTS, objective_for
 
@@ -66,11 +66,8 @@ def count_flops(jaxpr: core.Jaxpr) -> int:
 def parameter_counts(parts: Sequence[Part]) -> tuple[int, int]:
     """Those of the compact Text model at 4,000 bytes with these mixers, and with softmax."""
     settings, objective = Settings(max_length=4000), objective_for(TEXT_INPUTS)
-    own, base = (
-        count_parameters(nnx.eval_shape(lambda each=each: objective.model(settings, each)))
-        for each in (parts, [Part(ATTENTIONS["softmax"])])
-    )
-    return own, base
+    base = [Part(ATTENTIONS["softmax"])]
+    return objective.model(settings, parts).size, objective.model(settings, base).size
 
 
 def influence(stack: Stack, rows: int = 16, columns: int = 64) -> np.ndarray:
@@ -78,15 +75,27 @@ def influence(stack: Stack, rows: int = 16, columns: int = 64) -> np.ndarray:
     stack = stack.with_settings(layers=len(stack.parts))
     length = stack.length // columns * columns
     x, mask = stack.inputs(1, length), jnp.ones((1, length), bool)
-    direction = stack.inputs(1, 1, seed=1)
+    queries = (2 * jnp.arange(rows) + 1) * length // (2 * rows)
 
     def gradients(x: jax.Array) -> jax.Array:
-        _, pull_back = jax.vjp(lambda x: stack.apply(stack.weights, x, mask).sum(axis=0), x)
+        return gradient_norms(lambda x: stack.apply(stack.weights, x, mask).sum(axis=0), x, queries)
 
-        def of_output(position: jax.Array) -> jax.Array:
-            (gradient,) = pull_back((jnp.arange(length) == position)[None, :, None] * direction)
-            return jnp.linalg.norm(gradient[0], axis=1).reshape(columns, -1).max(axis=1)
+    return np.asarray(quickly_compiled(gradients)(x)).reshape(rows, columns, -1).max(axis=2)
 
-        return jax.lax.map(of_output, (2 * jnp.arange(rows) + 1) * length // (2 * rows))
 
-    return np.asarray(quickly_compiled(gradients)(x))
+def gradient_norms(
+    function: Callable[[Array], Array],
+    x: Float[Array, "*rest length features"],
+    queries: Int[Array, " queries"],
+) -> Float[Array, "queries *rest length"]:
+    """The size of the gradient by each input token of a random direction of each output token."""
+    output, pull_back = jax.vjp(function, x)
+    *_, length, features = output.shape
+    directions = np.random.default_rng(0).standard_normal((len(queries), features), np.float32)
+
+    def of_output(query: tuple[Array, Array]) -> Array:
+        cotangent = (jnp.arange(length) == query[0])[:, None] * query[1]
+        (gradient,) = pull_back(jnp.broadcast_to(cotangent, output.shape).astype(output.dtype))
+        return jnp.linalg.norm(gradient.astype(jnp.float32), axis=-1)
+
+    return jax.lax.map(of_output, (queries, directions))

@@ -10,20 +10,25 @@ from rich.text import Text
 from lra.cell import computation
 from lra.commands import running
 from lra.config.request import Request
-from lra.suite.plan import missing_messages, plan
-from lra.suite.runner import Policy, lacks_causal_form
-from lra.workers.jobs import Outcome, Predict
+from lra.suite import tuning
+from lra.suite.plan import Plan, missing_messages
+from lra.suite.policy import Policy
+from lra.suite.screening import lacks_causal_form
+from lra.workers.jobs import Code, Outcome, Predict
 
 
 def dry_run(request: Request, policy: Policy, data_dir: Path | None, console: Console) -> bool:
     """Prepares no data and writes no result. Returns whether every cell compiled."""
-    cells = plan(request, prepare=False)
+    planned = Plan(request)
+    planned.match_sizes()
+    cells = planned.cells([tuning.SEED] if request.is_tuned else request.seeds)
+    cells = [tuning.as_trial(cell) if cell.tuning else cell for cell in cells]
     names = ("Cell", "Length", "Steps", "Batch", "Micro-batch", "Predicted memory")
     table = Table(*(Column(name, overflow="fold") for name in names), box=None)
     outcomes: dict[str, Outcome[int]] = {}
     with (
         tempfile.TemporaryDirectory() as scratch,
-        running(request, request.mixers, Path(scratch), policy) as runner,
+        running(Code.of(request.mixers, request.plugins), Path(scratch), policy) as runner,
         console.status("Compiling") as status,
     ):
         device, limit = runner.client.hardware.device.name, runner.memory_limit
@@ -40,7 +45,8 @@ def dry_run(request: Request, policy: Policy, data_dir: Path | None, console: Co
             sizes = (cell.length, steps, settings.batch_size, outcome.facts.micro_batch or "-")
             table.add_row(*(Text(str(part)) for part in (cell.title, *sizes, memory)))
     console.print(table)
-    console.print(Text(f"{len(cells)} cell(s) on {device}, with a limit of {limit / 1e6:,.0f} MB."))
+    count = f"{len(cells)} {'trial' if request.is_tuned else 'cell'}(s)"
+    console.print(Text(f"{count} on {device}, with a limit of {limit / 1e6:,.0f} MB."))
     for message in missing_messages(request, data_dir) if request.kind == "train" else ():
         console.print(Text(message))
     return not {outcome.status for outcome in outcomes.values()} & {"error", "timeout"}

@@ -24,6 +24,9 @@ def report(
     rename: Annotated[
         list[str] | None, typer.Option(metavar="OLD=NEW", help="Rename a row. Repeatable.")
     ] = None,
+    against: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="Test each row's difference from this one.")
+    ] = None,
     for_print: Annotated[
         bool,
         typer.Option("--print", help="Add each figure at one and two columns' width, uncaptioned."),
@@ -42,6 +45,7 @@ def report(
         published=published,
         models=names and [name.strip() for name in names if name.strip()],
         rename=rename or (),
+        against=against,
         for_print=for_print,
         console=Console(),
     )

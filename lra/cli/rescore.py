@@ -10,15 +10,15 @@ from lra.cell import Cell
 from lra.commands import running
 from lra.common.errors import InputError
 from lra.config.request import Request
-from lra.models import ATTENTIONS
 from lra.records import Record, Score
 from lra.report import write_report
-from lra.suite.plan import code_of
+from lra.suite.policy import Policy
 from lra.suite.progress import show_score
-from lra.suite.runner import Policy, Runner
+from lra.suite.reopening import changed_code, require_mixers, with_its_data
+from lra.suite.runner import Runner
 from lra.suite.store import Store, write
-from lra.tasks import ensure_prepared, open_dataset
-from lra.workers.jobs import Outcome, Rescore
+from lra.tasks import ensure_prepared
+from lra.workers.jobs import Code, Outcome, Rescore
 
 _ROUNDING = 1e-5  # a mean loss depends on the order of its sum, and so on the device
 
@@ -32,12 +32,10 @@ def rescore(
     lengths: list[int] | None = None,
 ) -> bool:
     """Whether all went well. `wanted` filters by task, model and seed."""
-    store = Store(folder)
     finished = [
         (cell, record)
-        for cell in store.cells()
+        for cell, record in Store(folder).trained()
         if all(values is None or getattr(cell, key) in values for key, values in wanted.items())
-        and (record := store.record(cell))
         and record.test
         and (not lengths or record.task_facts.group == "probe")
     ]
@@ -46,10 +44,9 @@ def rescore(
             f"{folder} holds no such trained {'probe' if lengths else 'cell'} with its checkpoint."
         )
     mixers = {name for cell, _ in finished for name, _ in cell.parts}
-    for name in sorted(mixers):
-        if name not in ATTENTIONS:
-            raise InputError(f"{name} is a plug-in: name its file with --plugin.")
-    with running(request, mixers, folder, Policy()) as runner:
+    for cell, _ in finished:
+        require_mixers(cell, folder, "--plugin")
+    with running(Code.of(mixers, request.plugins), folder, Policy()) as runner:
         if not lengths:
             return all([_compare(runner, *pair, data_dir, console) for pair in finished])  # noqa: C419
         done = [_extend(runner, *pair, n, data_dir, console) for pair in finished for n in lengths]
@@ -63,15 +60,15 @@ def _extend(
 ) -> bool:
     """Score on the same probe at this length, and add that to the record."""
     assert cell.data
-    if _has_changed(cell):
+    if changed_code(cell):
         raise InputError(f"The code of {cell.title} has changed since it was trained.")
     # Only the test split is read, and each split has a seed of its own.
     options = (cell.data.options or {}) | {"length": length, "train_examples": 100}
     path = ensure_prepared(cell.task, options, data_dir, max_length=length, offline=True)
-    outcome = _score(runner, _with_its_data(cell, data_dir), record, (path, length))
+    outcome = _score(runner, with_its_data(cell, data_dir), record, (path, length))
     verdict = outcome.reason if outcome.status == "unsupported" else _failure(outcome)
     if outcome.result:
-        verdict = show_score(record.metric, outcome.result)
+        verdict = show_score(record.metric, outcome.result.values)
         record.at_lengths[length] = outcome.result
         write(runner.store.record_path(record), record)
     console.print(Text(f"{cell.title} at {length:,} tokens: {verdict}"), soft_wrap=True)
@@ -82,15 +79,17 @@ def _compare(
     runner: Runner, cell: Cell, record: Record, data_dir: Path | None, console: Console
 ) -> bool:
     assert record.test
-    outcome = _score(runner, _with_its_data(cell, data_dir), record)
+    outcome = _score(runner, with_its_data(cell, data_dir), record)
     verdict, agrees, metric = _failure(outcome), False, record.metric
     if outcome.result:
         gap = abs(outcome.result.values[metric.name] - record.test.values[metric.name])
-        agrees, verdict = gap < _ROUNDING, show_score(metric, outcome.result)
-        verdict += (
-            ", as recorded" if agrees else f", but {show_score(metric, record.test)} was recorded"
-        )
-    if not agrees and _has_changed(cell):
+        agrees, verdict = gap < _ROUNDING, show_score(metric, outcome.result.values)
+        recorded = show_score(metric, record.test.values)
+        verdict += ", as recorded" if agrees else f", but {recorded} was recorded"
+        if agrees and not record.test.per_example:  # from before they were kept
+            record.test.per_example = outcome.result.per_example
+            runner.store.save(record)
+    if not agrees and changed_code(cell):
         verdict += " (its code has changed since)"
     console.print(Text(f"{cell.title}: {verdict}"), soft_wrap=True)
     return agrees
@@ -98,10 +97,6 @@ def _compare(
 
 def _failure(outcome: Outcome) -> str:
     return f"{outcome.status}: {outcome.reason}"
-
-
-def _has_changed(cell: Cell) -> bool:
-    return cell.code != code_of(name for name, _ in cell.parts)
 
 
 def _score(
@@ -115,18 +110,3 @@ def _score(
         job = dataclasses.replace(job, longer=cell.model_copy(update=changes))
     with runner.client.exclusive(1):
         return runner.client.run(job)
-
-
-def _with_its_data(cell: Cell, data_dir: Path | None) -> Cell:
-    assert cell.data
-    path = cell.data_path
-    if path is None or not path.exists():
-        options, offline = cell.data.options or {}, cell.data.source == "synthetic"
-        path = ensure_prepared(
-            cell.task, options, data_dir, max_length=cell.length, offline=offline
-        )
-    dataset = open_dataset(path, cell.length)
-    dataset.verify()
-    if dataset.fingerprint != cell.data.fingerprint:
-        raise InputError(f"{cell.title} was trained on other {cell.task} data than is prepared.")
-    return cell.model_copy(update={"data_path": path})

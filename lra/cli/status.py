@@ -17,7 +17,8 @@ from lra.suite.store import Store
 def show_status(folder: Path, console: Console) -> None:
     store = Store(folder)
     cells = store.cells()
-    rows = [(cell.title, *_state(store, cell)) for cell in cells]
+    rows = [(f"{cell.title} (trial)", *_state(store.trials, cell)) for cell in store.trials.cells()]
+    rows += [(cell.title, *_state(store, cell)) for cell in cells]
     planned = {store.record_path(cell) for cell in cells}
     for path in record_paths(folder):  # records that came without their work folders
         if path not in planned:

@@ -33,6 +33,16 @@ MemoryLimit = Annotated[
     str | None, _running("Per device, such as 2GB. A cell that needs more is OOM.")
 ]
 Timeout = Annotated[float | None, _running("Seconds after which a cell is given up.")]
+Tune = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="KEY=A,B,C", help="Each row takes the value that is best on validation. Repeatable."
+    ),
+]
+MatchParameters = Annotated[
+    str | None,
+    typer.Option(metavar="ROW", help="Size each row's MLP to this row's parameter count."),
+]
 DryRun = Annotated[bool, _running("Print the plan and each cell's predicted memory, and stop.")]
 Rerun = Annotated[bool, _running("Measure the named cells afresh. Their records are kept.")]
 Jobs = Annotated[int, _hardware("Cells at a time, each on a GPU or CPU cores of its own.")]
@@ -52,6 +62,8 @@ def run(
     tasks: Tasks = None,
     models: Models = None,
     seeds: Seeds = None,
+    tune: Tune = None,
+    match_parameters: MatchParameters = None,
     out: Out = None,
     data_dir: DataDir = None,
     config: ConfigFile = None,
@@ -83,6 +95,7 @@ def speed(
     lengths: Annotated[
         str | None, typer.Option(metavar="N,M", help="Default: 1024,2048,3072,4096.")
     ] = None,
+    match_parameters: MatchParameters = None,
     out: Out = None,
     data_dir: DataDir = None,
     config: ConfigFile = None,
@@ -110,14 +123,14 @@ def _suite(kind: Literal["train", "speed"], flags: dict[str, Any]) -> None:
     from lra.commands import run_suite
     from lra.common.options import parse_assignments, validate
     from lra.config.request import request_of
-    from lra.suite.runner import Policy
+    from lra.suite.policy import Policy
 
     flags["slurm"] = parse_assignments(flags["slurm"] or [])
     policy = validate(Policy, {key: flags[key] for key in Policy.model_fields if key in flags})
     lists = {key: _split(flags.get(key)) for key in ("tasks", "models", "seeds", "lengths")}
-    request = request_of(
-        flags["config"], flags["overrides"], flags["plugins"], kind, preset=flags["preset"], **lists
-    )
+    chosen = {key: flags[key] for key in ("preset", "match_parameters")} | lists
+    chosen["tune"] = _grid(flags.get("tune") or []) or None
+    request = request_of(flags["config"], flags["overrides"], flags["plugins"], kind, **chosen)
     if flags["dry_run"]:
         raise typer.Exit(0 if dry_run(request, policy, flags["data_dir"], Console()) else 1)
     try:
@@ -162,6 +175,18 @@ def evaluate(
     wanted["seed"] = request.seeds if seeds else None
     longer = request.lengths if lengths else None
     raise typer.Exit(0 if rescore(folder, wanted, request, data_dir, Console(), longer) else 1)
+
+
+def _grid(assignments: list[str]) -> dict[str, list[Any]]:
+    from lra.common.options import parse_assignments
+
+    grid: dict[str, list[Any]] = {}
+    for assignment in assignments:
+        ((key, values),) = parse_assignments([assignment]).items()
+        grid.setdefault(key, []).extend(
+            values if isinstance(values, list) else _split(values) or ()
+        )
+    return grid
 
 
 def _split(text: str | None) -> list[str] | None:

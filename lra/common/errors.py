@@ -9,7 +9,7 @@ from pathlib import Path
 
 _PACKAGE = Path(__file__).parents[1]
 _LIBRARIES = [sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()]
-_PLUG_IN_METHODS = ("attend", "mix", "setup", "examples")
+_PLUG_IN_METHODS = ("attend", "mix", "sees", "bias", "setup", "examples")
 
 
 class InputError(Exception):

@@ -39,8 +39,8 @@ class Protocol(_Kind):
     )
 
 
-class Recipe(_Kind):
-    """The preset's, unless a row has its own. The defaults are the compact model."""
+class Architecture(_Kind):
+    """What a mixer is placed in. The defaults are the compact model."""
 
     layers: int = Field(2, gt=0, le=MAX_LAYERS)
     heads: int = Field(2, gt=0, le=MAX_WIDTH)
@@ -61,6 +61,8 @@ class Recipe(_Kind):
     dropout: float = Field(0.1, ge=0, lt=1)
     attention_dropout: float = Field(0.1, ge=0, lt=1)
 
+
+class Optimization(_Kind):
     optimizer: Literal["adamw", "muon"] = "adamw"
     learning_rate: float = Field(1e-4, gt=0)
     schedule: Literal["linear", "cosine", "rsqrt", "constant"] = "linear"
@@ -72,10 +74,15 @@ class Recipe(_Kind):
     beta2: float = Field(0.999, ge=0, lt=1)
     epsilon: float = Field(1e-6, gt=0)
     clip_norm: float | None = Field(None, gt=0)
-    pretraining: float = Field(
-        0.0, ge=0, lt=1
-    )  # the share of the steps that fills in hidden tokens
+    # The share of the steps that fills in hidden tokens.
+    pretraining: float = Field(0.0, ge=0, lt=1)
     pretraining_hides: float = Field(0.15, gt=0, lt=1)
+    # "FOLDER" or "FOLDER@TASK". A cell holds what was found there, and not the path.
+    start_from: str | None = Field(None, min_length=1)
+
+
+class Recipe(Optimization, Architecture):
+    """The preset's, unless a row has its own."""
 
 
 class Execution(_Kind):
@@ -120,6 +127,15 @@ class Inputs(pydantic.BaseModel, frozen=True):
     fields: tuple[int, ...] = ()  # if given, a token is a mixed-radix number of these sizes
     objective: str = "classification"
     max_targets: int = 0
+    # For a trained model to take inputs and name its answers without the data.
+    class_names: tuple[str, ...] = ()
+    image_side: int = 0
+    whole: bool = False
+
+    @property
+    def tokens(self) -> tuple[object, ...]:
+        """Equal for tasks that can share an embedding."""
+        return self.kind, self.vocab_size, self.fields
 
 
 DEFAULTS = {name: f.default for name, f in Settings.model_fields.items() if not f.is_required()}

@@ -60,13 +60,16 @@ def load_preset(name: str) -> Preset:
 
 
 class Selection(pydantic.BaseModel):
-    """The keys of a config file that are no settings or options. Flags replace the first five."""
+    """A config file's keys that are no settings or options. Flags replace those before `name`."""
 
     preset: str | None = None
     tasks: list[str] | None = None
     models: list[str] | None = None
     seeds: list[Annotated[int, pydantic.Field(ge=0, lt=2**31)]] = [0]
     lengths: list[pydantic.PositiveInt] = [1024, 2048, 3072, 4096]
+    tune: dict[str, list[Any]] = {}
+    match_parameters: str | None = None
+    name: str | None = pydantic.Field(None, pattern=r"^\w[\w.+ -]{0,63}$")  # of the protocol
     plugins: list[Path] = []
     variants: dict[str, dict[str, Any]] = {}
     datasets: dict[str, dict[str, Any]] = {}
@@ -78,6 +81,8 @@ class UserFiles:
 
     selection: dict[str, Any] = dataclasses.field(default_factory=dict)
     values: list[tuple[Path, dict[str, Any]]] = dataclasses.field(default_factory=list)
+    named_by: int = 0  # how many of those there were when the protocol got its name
+    named_preset: str | None = None
     plugins: list[Path] = dataclasses.field(default_factory=list)
     mixers: list[str] = dataclasses.field(default_factory=list)  # those that the files define
     tasks: list[str] = dataclasses.field(default_factory=list)
@@ -96,6 +101,9 @@ def load_files(configs: Sequence[Path] = (), plugins: Sequence[Path] = ()) -> Us
             variants[label] = table if "attention" in table else variants.get(label, {}) | table
         files.selection |= given | {"variants": variants}
         files.values.append((config, values))
+        if chosen.name:
+            _check_name(chosen.name, files.selection.get("preset"), config)
+            files.named_by, files.named_preset = len(files.values), files.selection["preset"]
     files.plugins = list(dict.fromkeys(path.resolve() for path in paths))
     with off_the_accelerator():  # a plug-in may compute as it is imported
         modules = {load_plugin(path).__name__ for path in files.plugins}
@@ -105,6 +113,15 @@ def load_files(configs: Sequence[Path] = (), plugins: Sequence[Path] = ()) -> Us
         register_datasets(tables, config.parent, config)
         files.tasks += tables
     return files
+
+
+def _check_name(name: str, preset: str | None, config: Path) -> None:
+    if name.lower() in preset_names():
+        raise InputError(f"{config}: {name} is a preset. Give the protocol another name.")
+    if preset is None:
+        raise InputError(
+            f'{config}: a protocol says what it starts from, in a line such as preset = "laptop".'
+        )
 
 
 def load_plugin(file: Path) -> types.ModuleType:

@@ -1,5 +1,6 @@
 """What the user asked for, with every name and value checked before any work starts."""
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -8,13 +9,14 @@ from typing import Any, TypeVar
 
 from lra.common.errors import InputError, unknown
 from lra.common.options import parse_assignments, validate
-from lra.common.settings import Settings
+from lra.common.settings import Execution, Recipe, Settings
 from lra.config.loading import Selection, UserFiles, load_files, load_preset
-from lra.config.rows import Column, Row, parse_column, parse_row, variant
+from lra.config.rows import Column, Row, parse_column, parse_row, recipe_value, variant
 from lra.models import ATTENTIONS, built_in_names
 from lra.records import Kind
 from lra.tasks import TASKS
 
+MAX_TRIALS = 1000
 _FULL_SCALE_LENGTH = 1024
 Item = TypeVar("Item")
 EVERY_TASK = ""
@@ -61,6 +63,21 @@ class Request:
             except InputError as error:
                 raise InputError(f"{path}: {error}") from None
         self._user_layers.append(Layer(overrides or {}, known))
+
+        self.trials = _grid(chosen.tune if kind == "train" else {})
+        self.sized_like = None
+        if like := chosen.match_parameters:
+            self.sized_like = variants.get(like) or parse_row(like)
+            if "mlp_width" in self.trials[0]:
+                raise InputError("mlp_width cannot be tuned while --match-parameters sets it.")
+        self.name = self.protocol = chosen.name or ""
+        is_changed = any(layer.is_for_all_rows for layer in self._user_layers[files.named_by :])
+        if self.name and (is_changed or self.preset.name != files.named_preset):
+            self.protocol += " (modified)"  # or a table would claim what it did not follow
+
+    @property
+    def is_tuned(self) -> bool:
+        return bool(self.trials[0])
 
     def settings(self, column: Column, length: int | None = None) -> Settings:
         """What the rows of a column share, or those of a speed table at the given length."""
@@ -112,7 +129,8 @@ class Request:
                     1, defaults[key] * min(length, _FULL_SCALE_LENGTH) // _FULL_SCALE_LENGTH
                 )
         row = Row(name, [(name, scaled)]).with_values(self._preset_layer.of_model(task, name))
-        for key in self.given_settings(task):  # what the user wrote beats the preset's exception
+        # What the user wrote beats the preset's exception.
+        for key in self.given_settings(task) | self.trials[0]:
             row.recipe.pop(key, None)
         return self._with_users_values(row, task)
 
@@ -135,6 +153,25 @@ def request_of(
     """From the flags that most commands share. It loads the user's files first."""
     files = load_files(configs or (), plugins or ())
     return Request(kind, files, parse_assignments(assignments or []), **selection)
+
+
+def _grid(tune: Mapping[str, list[Any]]) -> list[dict[str, Any]]:
+    """Every combination of the values. Without any, the one trial that changes nothing."""
+    axes = {}
+    for key, values in sorted(tune.items()):
+        if key in Settings.model_fields and key not in Recipe.model_fields:
+            raise InputError(f"--tune {key}: all rows of a table have the same {key}. Use --set.")
+        if key not in Recipe.model_fields and any(
+            key.rpartition(".")[2] in ATTENTIONS[name].option_fields() for name in ATTENTIONS
+        ):
+            raise InputError(
+                f"--tune {key}: every row gets the same trials, so only the recipe can be tuned. "
+                "To compare a mixer's options, give each value a row: NAME:OPTION=VALUE."
+            )
+        axes[key] = _distinct(f"values of {key}", [recipe_value(key, v, "--tune ") for v in values])
+    if math.prod(map(len, axes.values())) > MAX_TRIALS:
+        raise InputError(f"--tune makes more than {MAX_TRIALS:,} trials for each row.")
+    return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
 
 
 def _expand(what: str, names: list[str] | None, usual: list[str], every: list[str]) -> list[str]:
@@ -168,6 +205,12 @@ class Layer:
                 self._of_models[task, rest[0]][".".join(rest[1:])] = value
             else:
                 raise unknown("key", ".".join(key), _known_keys(rows, len(key) > 1))
+
+    @property
+    def is_for_all_rows(self) -> bool:
+        """Whether it has a key that changes the scores of every row."""
+        keys = {key for settings in self._settings.values() for key in settings}
+        return bool(keys - Execution.model_fields.keys()) or any(self.task_options.values())
 
     def settings(self, task: str) -> dict[str, Any]:
         return self._settings[EVERY_TASK] | self._settings[task]

@@ -41,8 +41,7 @@ class Row:
             if takers:
                 continue
             if key in Recipe.model_fields:
-                value = None if value == "auto" else value
-                recipe[key] = getattr(validate(Recipe, {key: value}, prefix), key)
+                recipe[key] = recipe_value(key, value, prefix)
             elif key in Settings.model_fields:
                 raise InputError(
                     f"{prefix}{key}: a row cannot have its own {key}, or the table would be "
@@ -55,6 +54,10 @@ class Row:
     def known_keys(self) -> list[str]:
         options = [key for name, _ in self.parts for key in ATTENTIONS[name].option_fields()]
         return [*options, *Recipe.model_fields]
+
+
+def recipe_value(key: str, value: Any, prefix: str) -> Any:
+    return getattr(validate(Recipe, {key: None if value == "auto" else value}, prefix), key)
 
 
 def parse_row(text: str) -> Row:

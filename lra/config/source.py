@@ -15,6 +15,7 @@ import cloudpickle
 import numpy as np
 
 from lra.common.errors import is_library
+from lra.config.loading import MODULE_PREFIX
 from lra.migration import format1
 from lra.models import ATTENTIONS, Mixer, built_in_names
 
@@ -28,16 +29,26 @@ def lives_in_a_file(cls: type) -> bool:
     return has_file and "<locals>" not in cls.__qualname__
 
 
-def source_hash(mixer: type[Mixer]) -> str:
+def own_files(cls: type) -> dict[str, bytes]:
+    """Those that `source_hash` covers, each under the path by which the others import it."""
+    files = {}
+    for module, (text, package) in _walk(cls)[0].sources.items():
+        path = module.replace(".", "/") + ("/__init__.py" if package == module else ".py")
+        is_loose = module.startswith((MODULE_PREFIX, "lra."))
+        files[Path(_origin(module) or path).name if is_loose else path] = text
+    return files
+
+
+def source_hash(mixer: type) -> str:
     """Covers the class's file, the user's files that it imports, and the versions of the built-in
     mixers that it uses. Comments, docstrings and layout do not count."""
-    text, used = _text_and_built_ins(mixer)
-    return _digest(f"{text}{used}")
+    walker, used = _walk(mixer)
+    return _digest(f"{walker.text()}{used}")
 
 
 def format1_hash(mixer: type[Mixer]) -> str | None:
     """What records of format 1 called this very plug-in, if it still computes what it then did."""
-    if set(_text_and_built_ins(mixer)[1].values()) - {"1"}:
+    if set(_walk(mixer)[1].values()) - {"1"}:
         return None
     walker = _Walker(mixer, lambda name: format1.zoo_source(name) or _source(name))
     walker.add_module("lra.models.core.encoder")
@@ -45,7 +56,7 @@ def format1_hash(mixer: type[Mixer]) -> str | None:
     return _digest(walker.text())
 
 
-def _text_and_built_ins(mixer: type[Mixer]) -> tuple[str, dict[str, str]]:
+def _walk(mixer: type) -> tuple["_Walker", dict[str, str]]:
     """A plug-in's code, and the version of each built-in that it imports or asks for by name."""
     homes, imported = {name: ATTENTIONS[name].__module__ for name in built_in_names()}, set()
 
@@ -59,7 +70,7 @@ def _text_and_built_ins(mixer: type[Mixer]) -> tuple[str, dict[str, str]]:
     text = walker.text()
     looks_up = "make_attention" in text or "ATTENTIONS" in text
     used = [n for n, home in homes.items() if home in imported or (looks_up and repr(n) in text)]
-    return text, {n: str(facts.version) for n in used if (facts := ATTENTIONS[n].built_in)}
+    return walker, {n: str(facts.version) for n in used if (facts := ATTENTIONS[n].built_in)}
 
 
 def _digest(text: str) -> str:
@@ -76,6 +87,7 @@ def _source(module: str) -> Source | None:
 
 class _Walker:
     def __init__(self, mixer: type, zoo_source: Callable[[str], Source | None]) -> None:
+        self.sources: dict[str, Source] = {}
         self._parts: list[str] = []
         self._files: list[str] = []
         self._own_package = mixer.__module__.partition(".")[0]
@@ -88,6 +100,7 @@ class _Walker:
     def add_module(self, name: str) -> None:
         if name not in self._seen and (source := self._own_source(name)):
             self._seen.add(name)
+            self.sources[name] = source
             code, imports = _parse(*source)
             self._files.append(code)
             for imported in imports:

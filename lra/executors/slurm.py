@@ -16,8 +16,9 @@ from rich.console import Console
 from lra.cell import Cell
 from lra.common.errors import InputError
 from lra.executors.local import run_locally
+from lra.suite.policy import Policy
 from lra.suite.progress import Display
-from lra.suite.runner import Policy, Runner
+from lra.suite.runner import Runner
 from lra.suite.store import Store
 from lra.workers.client import Client
 from lra.workers.jobs import Code, Outcome

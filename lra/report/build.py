@@ -6,13 +6,13 @@ from pathlib import Path
 from filelock import FileLock
 from rich.console import Console
 
-from lra.common.errors import InputError
+from lra.common.errors import InputError, unknown
 from lra.report.analysis import captions
-from lra.report.analysis.comparison import Comparison
+from lra.report.analysis.comparison import Comparison, protocol_name
 from lra.report.analysis.grouping import compare
 from lra.report.analysis.loading import Folder, check_folders, earlier_sections, load_folders
-from lra.report.analysis.selection import Renames, select
-from lra.report.document import Document, Section, without_folders
+from lra.report.analysis.selection import Renames, baseline, select
+from lra.report.document import Document, Section, Table, without_folders
 from lra.report.figures import draw_for_print, draw_pictures
 from lra.report.files import replace_files
 from lra.report.formats.as_csv import frame_csv, table_csv
@@ -21,7 +21,8 @@ from lra.report.formats.as_latex import caption_latex, table_latex, tabular_late
 from lra.report.formats.as_markdown import document_markdown, table_markdown
 from lra.report.formats.as_terminal import print_document, print_warning
 from lra.report.tables.costs import baseline_notes, cost_tables, published_speed_table
-from lra.report.tables.results import results_frame
+from lra.report.tables.differences import difference_tables
+from lra.report.tables.results import results_frame, trials_frame
 from lra.report.tables.scores import score_tables
 from lra.report.tables.setup import options_table, protocol_table
 
@@ -35,13 +36,15 @@ def write_report(
     published: bool = False,
     models: Sequence[str] | None = None,
     rename: Renames = (),
+    against: str | None = None,
     for_print: bool = False,
     console: Console | None = None,
 ) -> None:
     """Report on the records in `folders`: into `out`, and to `console` if there is one.
 
     `models` chooses the rows and their order, and `rename` maps their names to new ones.
-    `for_print` adds each figure at a paper's widths.
+    `against` adds each row's difference from that one, and `for_print` each figure at a paper's
+    widths.
     """
     check_folders(folders)
     if out is None and len(folders) > 1:
@@ -55,7 +58,7 @@ def write_report(
         loaded = load_folders(folders)
         everything = compare(loaded, earlier_sections(out))
         comparisons = select(everything, models, rename)
-        document = make_document(loaded, comparisons, published)
+        document = make_document(loaded, comparisons, published, against)
         if console:
             print_document(document, console)
             for folder in loaded:
@@ -71,11 +74,18 @@ def write_report(
 
 
 def make_document(
-    folders: Sequence[Folder], comparisons: Sequence[Comparison], published: bool
+    folders: Sequence[Folder],
+    comparisons: Sequence[Comparison],
+    published: bool,
+    against: str | None = None,
 ) -> Document:
     """The tables. Section n belongs to comparison n; its pictures are drawn later."""
     several = len(folders) > 1
-    sections = [_section(each, comparisons, published, several) for each in comparisons]
+    differences = _differences(comparisons, against) if against is not None else {}
+    sections = [
+        _section(each, comparisons, published, several, differences.get(place, []))
+        for place, each in enumerate(comparisons)
+    ]
     if published and any(comparison.kind == "speed" for comparison in comparisons):
         table = published_speed_table()
         sections.append(Section("Published", table.setting, [table]))
@@ -87,10 +97,26 @@ def make_document(
     return Document("Long Range Arena results", sections, warnings)
 
 
+def _differences(comparisons: Sequence[Comparison], against: str) -> dict[int, list[Table]]:
+    rows = {
+        n: baseline(each, against) for n, each in enumerate(comparisons) if each.kind == "train"
+    }
+    if not any(rows.values()):
+        raise unknown("model", against, (m.label for n in rows for m in comparisons[n].models))
+    tables = {n: difference_tables(comparisons[n], row) for n, row in rows.items() if row}
+    if not any(tables.values()):
+        raise InputError(f"--against {against!r}: no other row has a full result where it has one.")
+    return tables
+
+
 def _section(
-    comparison: Comparison, everything: Sequence[Comparison], published: bool, name_folders: bool
+    comparison: Comparison,
+    everything: Sequence[Comparison],
+    published: bool,
+    name_folders: bool,
+    differences: list[Table],
 ) -> Section:
-    tables = score_tables(comparison, published) if comparison.kind == "train" else []
+    tables = score_tables(comparison, published) + differences if comparison.kind == "train" else []
     tables += [*cost_tables(comparison), options_table(comparison), protocol_table(comparison)]
     for table in tables:
         table.name += comparison.suffix
@@ -98,7 +124,11 @@ def _section(
     first, *others = [other for other in everything if other.kind == comparison.kind]
     kind = _TITLES[comparison.kind]
     title = f"{kind} {comparison.number}" if others else kind
-    title += f": preset {comparison.sample.preset} on {captions.devices(comparison.columns)}"
+    names = dict.fromkeys(protocol_name(column.records) for column in comparison.columns)
+    protocol = (
+        f"protocol {' and '.join(names)}" if all(names) else f"preset {comparison.sample.preset}"
+    )
+    title += f": {protocol} on {captions.devices(comparison.columns)}"
     if name_folders:
         title += f", from {', '.join(comparison.folders)}"
     if comparison is not first:
@@ -116,6 +146,8 @@ def _files(document: Document, comparisons: Sequence[Comparison]) -> dict[str, s
         "report.md": document_markdown(document),
         "report.html": document_html(document),
     }
+    if any(record.tuning for record in records.values()):
+        files["trials.csv"] = frame_csv(trials_frame(list(records.values())))
     for section in document.sections:
         for table in section.tables:
             files[f"tables/{table.name}.md"] = table_markdown(table)

@@ -26,7 +26,7 @@ def replace_files(out: Path, files: Mapping[str, str | bytes]) -> dict[Path, Pat
     _write_manifest(manifest, earlier | current)
     for name, content in contents.items():
         write_atomically(out / name, content)
-    for path in [path for folder in _SUBFOLDERS for path in (out / folder).glob("*")]:
+    for path in [*out.glob("*.csv"), *(p for name in _SUBFOLDERS for p in (out / name).glob("*"))]:
         name = path.relative_to(out).as_posix()
         if name not in contents and _is_listed(out, name, earlier):
             path.unlink()

@@ -13,43 +13,76 @@ from lra.config.rows import Column, Row, curriculum_of
 from lra.config.source import source_hash
 from lra.models import ATTENTIONS
 from lra.models.core import encoder
-from lra.records import Data, MixerFacts, TaskFacts
+from lra.records import Data, MixerFacts, TaskFacts, Tuning
+from lra.suite.sizing import sized
+from lra.suite.starting import Sources
 from lra.tasks import TASKS, Dataset, ensure_prepared, missing_data, open_dataset, shortcut_scores
 from lra.training import steps
 from lra.training.objectives import TEXT_INPUTS, objective_for
 
 
-def plan(request: Request, data_dir: Path | None = None, *, prepare: bool = True) -> list[Cell]:
-    """The cells in running order, seed by seed, so that a first whole table comes early.
+class Plan:
+    """A cell for each column, row and trial, which has yet to get a seed.
 
-    Without `prepare` no data is touched, and the cells only serve to predict memory.
+    Mistakes are found on creation, since the data can take minutes. Without that data the cells
+    only serve to predict memory.
     """
-    if request.kind == "speed":
-        columns = [(Column("text"), request.settings(Column("text"), n)) for n in request.lengths]
-    else:
-        columns = [(column, request.settings(column)) for column in request.columns]
-    for column, settings in columns:
-        curriculum_of(column, settings)
-    code = {row.attention: code_of(name for name, _ in row.parts) for row in request.rows}
-    # Before the data, which can take minutes: a mistake is to be reported at once.
-    cells = [
-        [_cell(request, column, settings, row, code[row.attention]) for row in request.rows]
-        for column, settings in columns
-    ]
-    if request.kind == "train" and prepare:
-        if missing := missing_messages(request, data_dir):
-            raise InputError("\n".join(missing))
-        found = [_data(request, column, settings, data_dir) for column, settings in columns]
-        cells = [
-            [cell.model_copy(update=data) for cell in rows]
-            for rows, data in zip(cells, found, strict=True)
+
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        if request.kind == "speed":
+            text = Column("text")
+            self._columns = [(text, request.settings(text, n)) for n in request.lengths]
+        else:
+            self._columns = [(column, request.settings(column)) for column in request.columns]
+        for column, settings in self._columns:
+            curriculum_of(column, settings)
+        code = {row.attention: code_of(name for name, _ in row.parts) for row in request.rows}
+        self._cells = [
+            [
+                _cell(request, *place, row, trial, code[row.attention])
+                for row in request.rows
+                for trial in request.trials
+            ]
+            for place in self._columns
         ]
-    return [
-        cell.model_copy(update={"seed": seed}).named()
-        for seed in request.seeds
-        for rows in cells
-        for cell in rows
-    ]
+        self._sources = Sources()
+
+    @property
+    def drafts(self) -> list[Cell]:
+        return [cell for cells in self._cells for cell in cells]
+
+    def prepare(self, data_dir: Path | None) -> None:
+        if self._request.kind == "train":
+            if missing := missing_messages(self._request, data_dir):
+                raise InputError("\n".join(missing))
+            found = [_data(self._request, *place, data_dir) for place in self._columns]
+            self._cells = [
+                [cell.model_copy(update=data) for cell in cells]
+                for cells, data in zip(self._cells, found, strict=True)
+            ]
+        self.match_sizes()
+
+    def match_sizes(self) -> None:
+        if like := self._request.sized_like:
+            self._cells = [
+                sized(cells, _cell(self._request, *place, like, {}, {}))
+                for cells, place in zip(self._cells, self._columns, strict=True)
+            ]
+
+    def cells(self, seeds: Iterable[int]) -> list[Cell]:
+        """In running order: seed by seed, so that a first whole table comes early."""
+        return [
+            self._sources.attach(cell.model_copy(update={"seed": seed})).named()
+            for seed in seeds
+            for cell in self.drafts
+        ]
+
+
+def plan(request: Request, data_dir: Path | None = None, *, prepare: bool = True) -> list[Cell]:
+    planned = Plan(request)
+    planned.prepare(data_dir) if prepare else planned.match_sizes()
+    return planned.cells(request.seeds)
 
 
 def code_of(mixers: Iterable[str]) -> dict[str, str]:
@@ -70,15 +103,27 @@ def missing_messages(request: Request, data_dir: Path | None) -> list[str]:
 
 
 def _cell(
-    request: Request, column: Column, settings: Settings, row: Row, code: dict[str, str]
+    request: Request,
+    column: Column,
+    settings: Settings,
+    row: Row,
+    trial: dict[str, Any],
+    code: dict[str, str],
 ) -> Cell:
     task, inputs = TASKS[column.task], TEXT_INPUTS
     if request.kind == "train":
         inputs = Inputs(**task.inputs_hint(task.resolve_options(request.task_options(column))))
     objective, row = objective_for(inputs), request.resolve(row, column.task, settings.max_length)
     shared = settings.model_dump(mode="json")
+    for key in row.recipe.keys() & trial.keys():
+        raise InputError(f"{row.label} has its own {key}, so it cannot get the trials of --tune.")
+    # Each row starts from weights of its own, even if they lie in one folder.
+    recipe = {"start_from": shared["start_from"]} | row.recipe | trial
+    shared["start_from"] = None
+    if request.kind == "speed":
+        del recipe["start_from"]
     try:
-        own = validate(Settings, shared | row.recipe)
+        own = validate(Settings, shared | recipe)
     except InputError as error:
         raise InputError(f"{row.label}: {error}") from None
     if own.layers < len(row.parts):
@@ -95,6 +140,7 @@ def _cell(
         id="",
         kind=request.kind,
         preset=request.preset.name,
+        protocol=request.protocol,
         smoke_test=request.preset.smoke_test and facts.group != "probe",
         task=column.task,
         model=row.label,
@@ -103,7 +149,8 @@ def _cell(
         code=code,
         seed=0,
         settings=shared,
-        recipe={key: value for key, value in row.recipe.items() if value != shared[key]},
+        recipe={key: value for key, value in recipe.items() if value != shared[key]},
+        tuning=Tuning(chosen=trial) if trial else None,
         metric=objective.metric,
         task_facts=facts,
         mixer_facts=MixerFacts(
@@ -142,9 +189,8 @@ def _data(
 
     dataset, *stages = map(prepared, [column, *curriculum_of(column, settings)])
     inputs, *others = (Inputs(**dict(each.contents)) for each in (dataset, *stages))
-    if any(
-        other.model_copy(update={"max_targets": inputs.max_targets}) != inputs for other in others
-    ):
+    kinds = {(i.tokens, i.num_classes, i.segments, i.objective) for i in (inputs, *others)}
+    if len(kinds) > 1:
         raise InputError(
             f"The curriculum of {column.task} has other tokens or classes than the task."
         )

@@ -17,22 +17,22 @@ from rich.progress import (
 from rich.text import Text
 
 from lra.cell import Cell
-from lra.records import Metric, Record, Score
+from lra.records import Metric, Record
 
 STYLES = {"ok": "green", "oom": "yellow", "unsupported": "yellow"}
 
 
-def show_score(metric: Metric, score: Score) -> str:
-    return (
-        f"{metric.title.lower()} {score.values[metric.name]:{'.2%' if metric.is_share else '.3f'}}"
-    )
+def show_score(metric: Metric, values: dict[str, float]) -> str:
+    return f"{metric.title.lower()} {values[metric.name]:{'.2%' if metric.is_share else '.3f'}}"
 
 
 def summarise(record: Record) -> str:
     figures = []
     if record.test:
         synthetic = record.data is not None and record.data.source == "synthetic"
-        figures.append(show_score(record.metric, record.test) + " (synthetic)" * synthetic)
+        figures.append(show_score(record.metric, record.test.values) + " (synthetic)" * synthetic)
+    elif record.is_trial and record.best_validation:
+        figures.append(f"validation {show_score(record.metric, record.best_validation)}")
     if record.train_rate:
         figures.append(f"training {record.train_rate.mean:,.1f} ex/s")
     if record.eval_rate and record.kind == "speed":

@@ -1,27 +1,19 @@
-"""Decides for each cell whether it is done, and whether it may run; and takes it to its record."""
+"""Decides for each cell whether it is done, and if not takes it to its record."""
 
 import dataclasses
 import datetime
 import errno
-import json
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal, TypeVar
-
-import pydantic
+from typing import Any, TypeVar
 
 from lra.cell import Cell
-from lra.check.stack import USUAL
-from lra.common.errors import CheckFailed, InputError
 from lra.common.machine import host_memory
-from lra.common.settings import Execution, Recipe
-from lra.models import ATTENTIONS
-from lra.models.core.encoder import Part
+from lra.common.settings import Execution
 from lra.records import Device, Experiment, Figures, Record
-from lra.suite.progress import Display
+from lra.suite.policy import Policy
 from lra.suite.store import Store
-from lra.training.objectives import objective_for
 from lra.workers.client import Client
 from lra.workers.jobs import (
     CellJob,
@@ -29,49 +21,15 @@ from lra.workers.jobs import (
     Hosts,
     Outcome,
     Place,
-    Screen,
     TimeInference,
     TimeTraining,
     Train,
 )
 
 _RUNTIME_BYTES = 3 * 10**9  # what Python, JAX and the compiler may take beside a step's arrays
+# These can change while the cell stays the same: a stronger shortcut, a wider grid, a new name.
+_DESCRIPTIONS = ("data", "tuning", "sizing", "protocol")
 SomeJob = TypeVar("SomeJob", bound=CellJob)
-
-
-class Policy(pydantic.BaseModel):
-    """How cells are run. None of it is part of a cell's identity."""
-
-    memory_limit: pydantic.ByteSize | None = None
-    timeout: pydantic.PositiveFloat | None = None
-    checkpoint_every: pydantic.NonNegativeFloat = 300
-    fit: bool = False
-    rerun: bool = False
-    skip_check: bool = False
-    jobs: pydantic.PositiveInt = 1
-    executor: Literal["local", "slurm"] = "local"
-    slurm: dict[str, str] = {}
-    coordinator: str | None = pydantic.Field(None, pattern=r"^.+:\d{1,5}$")
-    hosts: pydantic.PositiveInt = 1
-    host_index: pydantic.NonNegativeInt = 0
-
-    @pydantic.field_validator("memory_limit")
-    @classmethod
-    def _has_a_unit(cls, limit: int | None) -> int | None:
-        if limit is not None and limit < 10**6:
-            raise ValueError("that is under 1MB; give a unit, as in 2GB")
-        return limit
-
-    def among_hosts(self) -> Hosts | None:
-        if self.hosts == 1 and self.coordinator is None and not self.host_index:
-            return None
-        if self.coordinator is None or self.hosts < 2 or self.host_index >= self.hosts:
-            raise InputError(
-                "Several hosts need --coordinator HOST:PORT, --hosts N, and a --host-index below N."
-            )
-        if self.jobs > 1 or self.executor != "local":
-            raise InputError("--hosts cannot be combined with --jobs or --executor.")
-        return Hosts(self.coordinator, self.hosts, self.host_index)
 
 
 @dataclasses.dataclass
@@ -105,15 +63,15 @@ class Runner:
         """
         record = self.store.record(cell)
         if record and self._holds(cell, record):
-            # A later release may know more of the same data, such as a stronger shortcut.
-            return record if record.data == cell.data else self._adopt(cell, record)
+            is_current = all(getattr(record, key) == getattr(cell, key) for key in _DESCRIPTIONS)
+            return record if is_current else self._adopt(cell, record)
         for other in self.store.other_records(cell):
             # With no record of its own, the user has deleted it to have the cell measured again.
             is_wanted = record is not None or other.id != cell.id
             usable = other.status == "ok" and (self.policy.fit or not other.fitted)
             if not (is_wanted and usable):
                 continue
-            self.store.copy_weights(cell, other)
+            self.store.copy_weights(cell, self.store.work_folder(other))
             # Beside another base model, the weights serve and the record does not.
             if other.recipe == cell.recipe and self._holds(cell, other):
                 return self._adopt(cell, other)
@@ -209,62 +167,3 @@ class Runner:
 
 def _names(cell: Cell) -> dict[str, Any]:
     return {name: getattr(cell, name) for name in Experiment.model_fields}
-
-
-def screen(cells: list[Cell], runner: Runner, display: Display) -> list[Cell]:
-    """The cells that may run. A leak stops the suite; any other obstacle costs its own cells."""
-    outcomes: dict[str, Outcome] = {}
-    obstacles = {cell.id: _obstacle(cell, runner, display, outcomes) for cell in cells}
-    for cell in cells:
-        if (obstacle := obstacles[cell.id]) and runner.finished(cell):
-            display.skip()
-        elif obstacle:
-            display.finish(runner.save(cell, obstacle), runner.store.log(cell))
-    return [cell for cell in cells if not obstacles[cell.id]]
-
-
-def lacks_causal_form(cell: Cell) -> Outcome | None:
-    ahead = [name for name, options in cell.parts if Part(ATTENTIONS[name], options).looks_ahead]
-    if ahead and objective_for(cell.inputs).needs_causal:
-        return Outcome("unsupported", f"{ahead[0]} has no causal form")
-    return None
-
-
-def _obstacle(
-    cell: Cell, runner: Runner, display: Display, outcomes: dict[str, Outcome]
-) -> Outcome | None:
-    if unsupported := lacks_causal_form(cell):
-        return unsupported
-    trusted = runner.policy.skip_check or all(ATTENTIONS[name].built_in for name, _ in cell.parts)
-    if cell.kind == "speed" or trusted or (not runner.policy.rerun and runner.finished(cell)):
-        return None
-    shapes = [cell.own_settings[key] for key in (*Recipe.model_fields, "max_length", "dtype")]
-    key = json.dumps(
-        [cell.attention, cell.options, shapes, cell.inputs.segments, cell.inputs.objective]
-    )
-    if key not in outcomes:
-        display.say(f"Checking that {cell.model} sees only what it may, as on {cell.task} ...")
-        outcomes[key] = _run_screen(cell, runner)
-    outcome = outcomes[key]
-    if outcome.result:
-        raise CheckFailed(
-            f"{cell.model} breaks the attention contract, so its results would be wrong.\n"
-            + "".join(f"  {failure}\n" for failure in outcome.result)
-            + f"See `lra check {cell.attention}`, or pass --skip-check to train it anyway."
-        )
-    if outcome.status == "ok":
-        return None
-    # Not `oom`, even if it was: that would be a finding about a size that was never tried.
-    reason = f"in the check before training: {outcome.reason}"
-    return Outcome("timeout" if outcome.status == "timeout" else "error", reason)
-
-
-def _run_screen(cell: Cell, runner: Runner) -> Outcome[list[str]]:
-    with runner.client.exclusive(1):
-        outcome = runner.client.run(runner.job(Screen, cell), runner.policy.timeout)
-        if not outcome.lacked_memory:
-            return outcome
-        # Whether the cell fits is for training to find, perhaps in smaller micro-batches.
-        shorter = cell.settings | {"max_length": min(cell.length, USUAL["max_length"])}
-        job = runner.job(Screen, cell.model_copy(update={"settings": shorter}), micro_batch=1)
-        return runner.client.run(job, runner.policy.timeout)

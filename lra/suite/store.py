@@ -26,6 +26,11 @@ class Store:
         self.records = folder / "records"
         self.superseded = self.records / "superseded"
 
+    @property
+    def trials(self) -> "Store":
+        """Those of `--tune` are kept like any cells, but where no report takes them for results."""
+        return Store(self.folder / "trials")
+
     def work_folder(self, cell: Experiment) -> Path:
         """Its plan, log, checkpoints and TensorBoard events."""
         return self.folder / "cells" / cell.id
@@ -59,9 +64,19 @@ class Store:
             with contextlib.suppress(InputError):
                 yield read_record(path)
 
-    def copy_weights(self, cell: Cell, record: Record) -> None:
-        """From the folder of one of `other_records`."""
-        ours, theirs = (self.work_folder(each) / "checkpoints" for each in (cell, record))
+    def trained(self) -> list[tuple[Cell, Record]]:
+        """The cells that have finished, and whose weights are still here."""
+        return [
+            (cell, record)
+            for cell in self.cells()
+            if (record := self.record(cell))
+            and record.best_step is not None
+            and any(self.work_folder(cell).glob("checkpoints/*"))
+        ]
+
+    def copy_weights(self, cell: Cell, work_folder: Path) -> None:
+        """From a cell of the same computation and seed."""
+        ours, theirs = self.work_folder(cell) / "checkpoints", work_folder / "checkpoints"
         if theirs.exists() and not ours.exists():
             partial = shutil.copytree(theirs, ours.with_suffix(".partial"), dirs_exist_ok=True)
             partial.rename(ours)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from lra.common.buckets import choose_edges
 from lra.common.settings import Settings
 
 _MAX_BUCKETS = 6
@@ -107,21 +108,10 @@ def choose_buckets(lengths: np.ndarray, max_length: int, layout: Layout) -> tupl
     for batch in lengths[draws]:
         slots = _slots(batch, layout)
         needed.append(np.where(slots >= 0, batch.max(axis=1)[slots], 1).max(axis=2).ravel())
-    longest = np.concatenate(needed)
-
-    def cost(buckets: list[int]) -> int:
-        edges = np.sort(buckets)
-        return int(edges[np.searchsorted(edges, longest)].sum())
-
-    buckets = [max_length]
     step = _BUCKET_STEP * max(1, max_length // (64 * _BUCKET_STEP))
     # Each bucket is compiled, which costs more than it saves on short sequences.
-    while len(buckets) < min(_MAX_BUCKETS, max_length // 400):
-        extended = min(([*buckets, edge] for edge in range(step, max_length, step)), key=cost)
-        if cost(extended) > (1 - _WORTH_COMPILING) * cost(buckets):
-            break
-        buckets = extended
-    return tuple(sorted(buckets))
+    count, edges = min(_MAX_BUCKETS, max_length // 400), range(step, max_length, step)
+    return tuple(choose_edges(np.concatenate(needed), max_length, edges, _WORTH_COMPILING, count))
 
 
 def training_indices(step: int, batch_size: int, examples: int, seed: int) -> np.ndarray:

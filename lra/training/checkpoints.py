@@ -1,7 +1,9 @@
 """What a run saves as it goes: Orbax checkpoints to continue from, and TensorBoard events."""
 
+import functools
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +14,7 @@ import pydantic
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.summary.writer.record_writer import RecordWriter
 
+from lra.cell import Start
 from lra.common.errors import InputError
 from lra.migration import format1
 from lra.models.core.functional import Weights
@@ -29,10 +32,7 @@ class History(pydantic.BaseModel):
     timed_on: str = ""  # timings from other hardware are dropped on resuming
 
     def best(self, metric: Metric) -> CurvePoint:
-        sign = 1 if metric.higher_is_better else -1
-        return max(
-            self.curve, key=lambda p: (sign * p.validation[metric.name], -p.validation["loss"])
-        )
+        return max(self.curve, key=lambda point: metric.merit(point.validation))
 
 
 class Snapshot(NamedTuple):
@@ -46,12 +46,12 @@ class Snapshot(NamedTuple):
 class Checkpoints:
     """Keeps the latest snapshot, so that another thread can save it while a step is running."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, read_only: bool = False) -> None:
         self.latest: Snapshot | None = None
         self._folder = folder.resolve()
         self._lock = threading.Lock()
         # Every host holds the whole state: the first one writes, and none waits for another.
-        self._writes = jax.process_index() == 0
+        self._writes = jax.process_index() == 0 and not read_only
         alone = ocp.options.MultiprocessingOptions(
             primary_host=jax.process_index(), active_processes={jax.process_index()}
         )
@@ -75,39 +75,76 @@ class Checkpoints:
             step = int(snapshot.state.step)
             if step != self._manager.latest_step():
                 items = ocp.args.Composite(
-                    arrays=ocp.args.StandardSave(_by_name(snapshot)),
+                    arrays=ocp.args.PyTreeSave(_by_name(snapshot)),
                     history=ocp.args.JsonSave(snapshot.history.model_dump()),
                 )
                 self._manager.save(step, args=items, force=True)
 
     def restore(self, like: Snapshot) -> Snapshot | None:
-        step = self._manager.latest_step()
-        if step is None:
+        if self._manager.latest_step() is None:
             return None
+        history, find = self.read()
+        state, best = jax.tree.map_with_path(functools.partial(find, required=True), like[:2])
+        return Snapshot(state, best, history)
+
+    def read(self) -> tuple[History, Callable[..., np.ndarray]]:
+        """The history, and a function from an array's path and its likeness to the saved array."""
         try:
-            items = ocp.args.Composite(history=ocp.args.JsonRestore())
-            fields = self._manager.restore(step, args=items).history
-            wanted, version = _by_name(like), fields.pop("format_version")
+            items = ocp.args.Composite(
+                history=ocp.args.JsonRestore(), arrays=ocp.args.PyTreeRestore()
+            )
+            stored = self._manager.restore(self._manager.latest_step(), args=items)
+            fields, version = stored.history, stored.history.pop("format_version")
             if version == 1:
-                wanted = {format1.array_name(name): array for name, array in wanted.items()}
                 fields["curve"] = format1.curve(fields["curve"])
             elif version != FORMAT_VERSION:
                 raise ValueError(f"format {version}; this lra reads formats 1 to {FORMAT_VERSION}")
-            items = ocp.args.Composite(arrays=ocp.args.StandardRestore(wanted))
-            arrays = self._manager.restore(step, args=items).arrays
             history = History.model_validate(fields)
         except (OSError, ValueError, KeyError) as error:
-            raise InputError(
-                f"{self._folder}: cannot read this checkpoint ({str(error)[:200]}). To train "
-                "the cell from the start, add --rerun."
-            ) from error
-        state, best = jax.tree.unflatten(jax.tree.structure(like[:2]), [arrays[n] for n in wanted])
-        return Snapshot(state, best, history)
+            raise self._unreadable(str(error)[:200]) from error
+
+        def find(path: Any, like: np.ndarray, *, required: bool) -> np.ndarray:
+            name = format1.array_name(_name(path)) if version == 1 else _name(path)
+            if name in stored.arrays and np.shape(stored.arrays[name]) == like.shape:
+                return np.asarray(stored.arrays[name], like.dtype)
+            if required:
+                raise self._unreadable(f"it has no {name} of shape {like.shape}")
+            return like
+
+        return history, find
+
+    def _unreadable(self, why: str) -> InputError:
+        advice = " To train the cell from the start, add --rerun." * self._writes
+        return InputError(f"{self._folder}: cannot read this checkpoint ({why}).{advice}")
+
+
+def best_weights(folder: Path, like: Weights) -> Weights:
+    """Those that validated best in this cell's folder, which is left as it is."""
+    _, find = Checkpoints(folder / "checkpoints", read_only=True).read()
+    return jax.tree.map_with_path(functools.partial(find, required=True), (None, like))[1]
+
+
+def started_from(start: Start, fresh: Weights) -> Weights:
+    """The blocks' parameters have to be there. What else does not fit stays as it is."""
+    _, find = Checkpoints(start.folder / "checkpoints", read_only=True).read()
+
+    def choose(path: Any, array: np.ndarray) -> np.ndarray:
+        _, kind, module, part, *_ = _name(path).split("-")
+        if module == "head" and not start.takes_head:
+            return array
+        if (part == "embedding" or module == "pretraining_head") and not start.takes_embedding:
+            return array
+        return find(path, array, required=(kind, part) == ("params", "blocks"))
+
+    return jax.tree.map_with_path(choose, (None, fresh))[1]
+
+
+def _name(path: Any) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator="-")
 
 
 def _by_name(snapshot: Snapshot) -> dict[str, Any]:
-    leaves = jax.tree.leaves_with_path((snapshot.state, snapshot.best))
-    return {jax.tree_util.keystr(p, simple=True, separator="-"): np.asarray(x) for p, x in leaves}
+    return {_name(path): np.asarray(x) for path, x in jax.tree.leaves_with_path(snapshot[:2])}
 
 
 class CurveWriter:

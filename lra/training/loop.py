@@ -14,7 +14,7 @@ from lra.common.errors import InputError
 from lra.records import CurvePoint, Figures, Rate, Score
 from lra.tasks import Split
 from lra.training.batches import Batch, prefetch, training_indices
-from lra.training.checkpoints import Checkpoints, CurveWriter, History, Snapshot
+from lra.training.checkpoints import Checkpoints, CurveWriter, History, Snapshot, started_from
 from lra.training.objectives import Tally
 from lra.training.runtime import describe_device
 from lra.training.session import Session, Stage
@@ -36,10 +36,11 @@ class Training:
         self._settings = session.settings
         self._folder = folder
         self.checkpoints = Checkpoints(folder / "checkpoints")
-        start = session.steps.initial_state(session.cell.seed)
-        fresh = Snapshot(start, start.weights, History())
-        restored = self.checkpoints.restore(fresh)
-        self._host, self._best, self._history = restored or fresh
+        state = session.steps.initial_state(session.cell.seed)
+        restored = self.checkpoints.restore(Snapshot(state, state.weights, History()))
+        if not restored and session.cell.start:
+            state = state._replace(weights=started_from(session.cell.start, state.weights))
+        self._host, self._best, self._history = restored or (state, state.weights, History())
         self._resumed_from = int(self._host.step)
 
     def run(self, checkpoint_seconds: float, on_progress: Callable[[int], None]) -> Figures:
@@ -52,13 +53,17 @@ class Training:
         }
         self._score_step = session.compile(steps.score, self._state.weights)
         hardware = f"{describe_device(self._settings.devices)!r} {steps.layout}"
-        # A finished cell is only here because its timing is wanted again.
-        if self._history.timed_on != hardware or self._resumed_from == self._settings.steps:
+        # A finished cell is here because its timing is wanted again, or as a trial that has won.
+        is_retimed = self._resumed_from == self._settings.steps and not session.cell.tuning
+        if self._history.timed_on != hardware or is_retimed:
             self._history.meter, self._history.timed_on = Meter(), hardware
         self._train(checkpoint_seconds, on_progress)
         rate = self._history.meter.rate() or self._rate_of_spare_steps()
-        testing = session, self._score_step, steps.place(self._best), session.data.test
-        test, test_rate = score(*testing)
+        test, test_rate = None, None
+        if not session.cell.is_trial:
+            testing = session, self._score_step, steps.place(self._best), session.data.test
+            test, test_rate = score(*testing)
+            test_rate = test_rate or rate_of_one_batch(*testing)
         return Figures(
             test=test,
             final_loss=self._history.curve[-1].train_loss,
@@ -66,7 +71,7 @@ class Training:
             resumed_from_step=self._resumed_from,
             curve=self._history.curve,
             train_rate=rate,
-            eval_rate=test_rate or rate_of_one_batch(*testing),
+            eval_rate=test_rate,
             peak_memory_bytes=max(map(session.peak_memory, self._train_steps.values())),
             memory_method="compiled",
             compile_seconds=round(session.compile_seconds, 2),
@@ -187,7 +192,9 @@ def score(session: Session, step: Any, weights: Any, split: Split) -> tuple[Scor
         for result in jax.device_get(results):
             tally.add(*result)
         results.clear()
-    return tally.score(), meter.rate()
+    return tally.score().model_copy(
+        update={"per_example": tally.per_example(indices)}
+    ), meter.rate()
 
 
 def rate_of_one_batch(session: Session, step: Any, weights: Any, split: Split) -> Rate | None:

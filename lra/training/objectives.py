@@ -11,6 +11,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, Int
 
+from lra.common.per_example import PerExample
 from lra.common.settings import Inputs, Settings
 from lra.models.core.encoder import HIDDEN_TOKEN, Encoder, Part, pooling_for
 from lra.models.core.heads import Model, PooledHead, TokenHead
@@ -192,6 +193,10 @@ class Tally:
             band = np.ceil(np.log2(distances[known])).astype(int)
             main = values[self._main][: len(real)][known]
             self._bands += [np.bincount(band, weights, _BANDS) for weights in (None, main)]
+
+    def per_example(self, indices: np.ndarray) -> PerExample | None:
+        """`indices` are the places in their split of the examples that were added."""
+        return PerExample.of(indices, *map(np.concatenate, (self._counts, self._sums[self._main])))
 
     def score(self) -> Score:
         counts = np.concatenate(self._counts)

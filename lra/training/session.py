@@ -12,8 +12,7 @@ from lra.common.errors import InputError
 from lra.common.machine import usable_cores
 from lra.common.settings import Settings
 from lra.models import ATTENTIONS
-from lra.models.core.encoder import Part, count_parameters
-from lra.models.core.heads import Model
+from lra.models.core.encoder import Part
 from lra.models.kernels import xla
 from lra.records import Figures, ModelFacts
 from lra.tasks import Split, open_dataset
@@ -86,8 +85,8 @@ class Session:
         return ModelFacts(
             micro_batch=self.steps.layout.micro_batch,
             pooling=self._model.head.pooling,
-            parameters=_size(self._model),
-            base_parameters=_size(base),
+            parameters=self._model.size,
+            base_parameters=base.size,
         )
 
     def compile(self, step: Any, first_argument: Any, batch: Batch | None = None) -> Any:
@@ -141,8 +140,3 @@ class Session:
     def _random_batch(self) -> Batch:
         sizes = self.settings.batch_size, self.settings.max_length
         return self.steps.load(self.objective.random_examples(*sizes, self.cell.seed))
-
-
-def _size(model: Model) -> int:
-    """Without the head for pretraining, which no prediction uses."""
-    return count_parameters(model.encoder) + count_parameters(model.head)

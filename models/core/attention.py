@@ -18,6 +18,7 @@ class Attention(Mixer):
     """Subclass it and write `attend`. It owns the query, key, value and output projections."""
 
     projections: ClassVar[str] = "qkv"  # those left out are neither created nor counted
+    has_weights: ClassVar[bool] = True  # whether each output of `attend` is a weighted sum of v
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -44,12 +45,16 @@ class Attention(Mixer):
         }
         return heads.get("q"), heads.get("k"), heads.get("v")
 
-    def mix(self, x: Tokens, mask: Mask) -> Tokens:
-        batch, length, _ = x.shape
+    def attend_arguments(self, x: Tokens) -> tuple[Any, Any, Any]:
+        """`project`, and rotary positions if the recipe has them."""
         q, k, v = self.project(x)
         if self.rotary:
             q, k = jax.tree.map(rotate_by_position, (q, k))
-        mixed = self.attend(q, k, v, mask)
+        return q, k, v
+
+    def mix(self, x: Tokens, mask: Mask) -> Tokens:
+        batch, length, _ = x.shape
+        mixed = self.attend(*self.attend_arguments(x), mask)
         self._require_shape("attend", "v", mixed, (batch, self.num_heads, length, self.head_dim))
         features = mixed.astype(x.dtype).transpose(1, 3, 0, 2).reshape(-1, batch, length)
         return self.output(features).transpose(1, 2, 0)

@@ -1,6 +1,6 @@
 """The one encoder that every mixer is measured in: from tokens to each token's features."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -19,6 +19,7 @@ from lra.models.core.layers import (
     sinusoids,
 )
 from lra.models.core.mixer import Mixer
+from lra.models.core.registry import ATTENTIONS
 from lra.models.kernels.dropout import Seeds, drop_features, fork
 from lra.models.kernels.shapes import Mask, flip
 
@@ -35,6 +36,10 @@ class Part(NamedTuple):
 
     mixer: type[Mixer]
     options: Mapping[str, Any] = {}
+
+    @classmethod
+    def named(cls, parts: Iterable[tuple[str, Mapping[str, Any]]]) -> list["Part"]:
+        return [cls(ATTENTIONS[name], options) for name, options in parts]
 
     @property
     def is_causal(self) -> bool:
@@ -75,10 +80,14 @@ class Block(nnx.Module):
             if settings.mlp == "gated":
                 self.gate = Dense(width, hidden, (seed, 7), initializer=style)
 
-    def __call__(self, x: Activations, mask: Mask, seeds: Seeds | None) -> Activations:
+    def __call__(
+        self, x: Activations, mask: Mask, seeds: Seeds | None, mixed: list[Array] | None = None
+    ) -> Activations:
         settings, rate = self.settings, self.settings.dropout
 
         def mix(x: Array) -> Array:
+            if mixed is not None:
+                mixed.append(x.transpose(1, 2, 0))
             with self.mixer.seeded(None if seeds is None else fork(seeds, 0)):
                 # XLA cancels these transpositions against those inside the mixer.
                 return self.mixer(x.transpose(1, 2, 0), mask).transpose(2, 0, 1)
@@ -144,9 +153,16 @@ class Encoder(nnx.Module):
         self.blocks = nnx.List(blocks)
 
     def __call__(
-        self, tokens: Int[Array, "batch length"], lengths: Int[Array, " batch"], seeds: Seeds | None
+        self,
+        tokens: Int[Array, "batch length"],
+        lengths: Int[Array, " batch"],
+        seeds: Seeds | None,
+        mixed: list[Array] | None = None,
     ) -> tuple[Float[Array, "width batch with_cls"], Bool[Array, "batch with_cls"]]:
-        """Each token's features, and which tokens are real. `seeds` turn training mode on."""
+        """Each token's features, and which tokens are real. `seeds` turn training mode on.
+
+        `mixed` collects what each layer's mixer is given.
+        """
         if self.hidden_token is None:
             x = self._embed(tokens)
         else:
@@ -163,7 +179,7 @@ class Encoder(nnx.Module):
             x += sinusoids(width, length)[:, None]
         x = drop_features(x, self.settings.dropout, seeds, 0)
         for index, block in enumerate(self.blocks):
-            x = block(x, mask, None if seeds is None else fork(seeds, index + 1))
+            x = block(x, mask, None if seeds is None else fork(seeds, index + 1), mixed)
         return x, mask
 
     def begin_step(self, step: Array) -> None:

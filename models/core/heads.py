@@ -8,7 +8,7 @@ from flax import nnx
 from jaxtyping import Array, Float, Int
 
 from lra.common.settings import Inputs, Settings
-from lra.models.core.encoder import Activations, Encoder
+from lra.models.core.encoder import Activations, Encoder, count_parameters
 from lra.models.core.layers import Dense, LayerNorm
 from lra.models.kernels.dropout import fork
 from lra.models.kernels.shapes import Mask, flip
@@ -95,6 +95,11 @@ class Model(nnx.Module):
 
     def __init__(self, encoder: Encoder, head: Head, pretraining_head: Head | None = None) -> None:
         self.encoder, self.head, self.pretraining_head = encoder, head, pretraining_head
+
+    @property
+    def size(self) -> int:
+        """Parameters, without the head for pretraining, which no prediction uses."""
+        return count_parameters(self.encoder) + count_parameters(self.head)
 
     def __call__(
         self,

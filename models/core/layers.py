@@ -11,6 +11,7 @@ from jaxtyping import Array, Float
 
 from lra.common.settings import Initializer
 from lra.models.kernels.convolution import convolve
+from lra.models.kernels.norm import layer_norm, row_sums
 from lra.models.kernels.precision import product, wide
 from lra.models.kernels.shapes import Heads, Mask
 
@@ -34,13 +35,8 @@ def _spread(vector: Array, shape: tuple[int, ...]) -> Array:
 
 _spread.defvjp(
     lambda vector, shape: (_spread(vector, shape), None),
-    lambda shape, _, cotangent: (_row_sums(cotangent.reshape(shape[0], -1)),),
+    lambda shape, _, cotangent: (row_sums(cotangent),),
 )
-
-
-def _row_sums(x: Array) -> Array:
-    """As a product: a sum along the last axis does not vectorise on a CPU."""
-    return jnp.matmul(x, jnp.ones(x.shape[1], x.dtype), precision="highest")
 
 
 class Dense(nnx.Module):
@@ -78,9 +74,7 @@ class LayerNorm(nnx.Module):
         self.bias = parameter(np.zeros(width))
 
     def __call__(self, x: Float[Array, "width batch length"]) -> Float[Array, "width batch length"]:
-        centred = x - x.mean(axis=0)
-        unit = centred * jax.lax.rsqrt((centred * centred).mean(axis=0) + 1e-6)
-        return unit * _spread(self.scale[...], x.shape) + _spread(self.bias[...], x.shape)
+        return layer_norm(x, self.scale[...], self.bias[...])
 
 
 class ShortConvolution(nnx.Module):

@@ -41,7 +41,7 @@ def convolve_exponentials(
         return against_powers("wdnm,wdtm->wdnt", in_parts(amplitudes.conj()))
 
     # In each direction's own order: the chunk before, with its nearest token first.
-    sources = jnp.stack([chunks[..., ::-1], chunks[:, :, ::-1]][:directions], axis=1)
+    sources = jnp.stack([_reversed(chunks, 3), _reversed(chunks, 2)][:directions], axis=1)
     sources = jnp.pad(sources[..., :-1, :], [(0, 0)] * 3 + [(1, 0), (0, 0)])
     added = against_powers("wdnt,wdtm->wdnm", sources).transpose(3, 2, 0, 1, 4)
     gain = weights.at[:, 0].multiply(decays[:, 0])  # K₀'s lag 0 is the token itself
@@ -51,7 +51,11 @@ def convolve_exponentials(
     far = at_each_lag(carried.transpose(2, 3, 1, 0, 4)).reshape(width, directions, batch, -1)
     near = chunks.reshape(width, -1, size) @ _toeplitz(at_each_lag(weights))
     y = near.reshape(width, batch, -1) + far[:, 0]
-    return (y + far[:, 1, :, ::-1] if directions == 2 else y)[..., :length]
+    return (y + _reversed(far[:, 1], 2) if directions == 2 else y)[..., :length]
+
+
+def _reversed(x: Array, axis: int) -> Array:
+    return unfused(lambda x: jnp.flip(x, axis))(x)
 
 
 def _toeplitz(kernels: Float[Array, "width directions size"]) -> Float[Array, "width size size"]:

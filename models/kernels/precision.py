@@ -8,6 +8,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array
 
 from lra.models.kernels import device
+from lra.models.kernels.shapes import flip
 
 
 def wide(x: Array) -> Array:
@@ -27,6 +28,9 @@ def product(spec: str, a: Array, b: Array, dtype: DTypeLike) -> Array:
     if summed_in != dtype and device.platform() == "cpu":
         # XLA would fold a transposition in, and then find that it has no such narrow kernel.
         a, b = jax.lax.optimization_barrier((a, b))
+    if spec == "oi,on->in" and device.platform() == "cpu":
+        # A linear map's gradient. XLA's fast product cannot read its first operand by columns.
+        spec, a = "io,on->in", flip(a)
     return jnp.einsum(spec, a, b, preferred_element_type=summed_in)
 
 

@@ -12,7 +12,7 @@ from lra.models.kernels import device
 from lra.models.kernels.dropout import Dropout
 from lra.models.kernels.precision import product, wide
 from lra.models.kernels.shapes import flip, pad_to_multiple, positions, real_only
-from lra.models.kernels.tiles import HIDDEN, Pattern, Rule, tiled_softmax
+from lra.models.kernels.tiles import HIDDEN, Bias, Pattern, Rule, tiled_softmax
 
 
 class Attended(NamedTuple):
@@ -77,6 +77,7 @@ def attend_blocks(
     key_positions: Int[Array, "#batch #heads keys"],
     query_positions: Int[Array, "#batch #heads queries"] | None = None,
     rule: Rule | None = None,
+    bias: Bias | None = None,
     dropout: Dropout | None = None,
     scale: float | None = None,
     keys_in_rows: bool = False,
@@ -114,6 +115,7 @@ def attend_blocks(
         query_positions=in_tiles(_in_blocks(query_positions, block)),
         seeds=in_tiles(_seeds(dropout)[..., None]),
         key_positions=in_key_blocks(key_positions, -1),
+        heads=in_tiles(jnp.arange(heads, dtype=jnp.int32)[None, :, None]) if bias else None,
     )
     if not keys_in_rows:
         k, v = _rows(k, v, key_positions), _rows(v, v, key_positions)
@@ -124,6 +126,7 @@ def attend_blocks(
         pattern,
         rule,
         dropout.rate if dropout else 0.0,
+        bias,
     )
     return _trimmed(from_tiles(values).swapaxes(2, 3), from_tiles(log_total), q, v)
 

@@ -18,6 +18,7 @@ from lra.models.kernels.precision import product
 from lra.models.kernels.shapes import flip
 
 Rule = Callable[[Array, Array], Array]  # (query positions, key positions) -> who may see whom
+Bias = Callable[..., Array | float]  # (heads, query positions, key positions) -> added to scores
 HIDDEN = -1e30  # the score of a key that a query may not see
 
 Queries = Float[Array, "tiles group features queries"]
@@ -31,14 +32,33 @@ class Pattern(NamedTuple):
     query_positions: Int[Array, "tiles group queries"]
     seeds: UInt32[Array, "tiles group"]
     key_positions: Int[Array, "key_blocks keys"]  # -1 on padding
+    heads: Int[Array, "tiles group"] | None = None  # only a bias needs them
+
+    def each_tile(self) -> "Pattern":
+        """The part that a loop over the tiles takes apart."""
+        return self._replace(key_positions=None)  # type: ignore[arg-type]
+
+
+class _Terms(NamedTuple):
+    rule: Rule | None
+    bias: Bias | None  # takes the parameters that it uses as further arguments
+    dropout_rate: float
 
 
 class _Tile:
     """A group of query blocks beside their keys."""
 
-    def __init__(self, q: Array, k: Keys, pattern: Pattern, rule: Rule | None) -> None:
-        self._table = pattern.table
-        self._keys = self.gather(pattern.key_positions)[:, :, None]
+    def __init__(
+        self,
+        q: Array,
+        k: Keys,
+        pattern: Pattern,
+        key_positions: Array,
+        terms: _Terms,
+        learned: list,
+    ) -> None:
+        self._table, rule = pattern.table, terms.rule
+        self._keys = self.gather(key_positions)[:, :, None]
         self._queries = pattern.query_positions[:, None, :]
         self._seeds = pattern.seeds[:, None, None]
         visible = self._keys >= 0
@@ -47,6 +67,10 @@ class _Tile:
         if rule is not None:
             visible &= rule(self._queries, self._keys)
         self.unmasked = self.against(k, q)
+        if (bias := terms.bias) and pattern.heads is not None:
+            places = pattern.heads[:, None, None], self._queries, jnp.maximum(self._keys, 0)
+            added, self.to_learned = jax.vjp(lambda learned: bias(*places, *learned), learned)
+            self.unmasked += added
         self.scores = jnp.where(visible, self.unmasked, HIDDEN)
 
     def gather(self, x: Array) -> Array:
@@ -83,15 +107,40 @@ def _flipped(x: Array, pattern: Pattern) -> Array | None:
     return flip(x) if pattern.table is None else None
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(4, 5))
 def tiled_softmax(
-    q: Queries, k: Keys, v: Array, pattern: Pattern, rule: Rule | None, rate: float
+    q: Queries,
+    k: Keys,
+    v: Array,
+    pattern: Pattern,
+    rule: Rule | None,
+    rate: float,
+    bias: Bias | None = None,
 ) -> tuple[Array, Array]:
     """Attended values [tiles, group, features, queries] and each query's log-sum-exp.
 
     A query that sees no key gets zeros, and a log-sum-exp near `HIDDEN / 2` if a table or
-    rule hid them.
+    rule hid them. A bias needs a table.
     """
+    if bias is None or pattern.table is None:
+        return _tiled(q, k, v, [], pattern, _Terms(rule, None, rate))
+    _, group, seen = pattern.table.shape
+    shape = group, seen * k.shape[1], q.shape[3]
+
+    def added(*places: Array) -> Array:
+        values = jnp.asarray(bias(*places), jnp.promote_types(q.dtype, jnp.float32))
+        return jnp.broadcast_to(values, shape)
+
+    # The gradient is written by hand, so the parameters that a bias closes over have to be named.
+    sizes = (group, 1, 1), (group, 1, shape[2]), (group, shape[1], 1)
+    opened, learned = jax.closure_convert(added, *(jnp.zeros(size, jnp.int32) for size in sizes))
+    return _tiled(q, k, v, learned, pattern, _Terms(rule, opened, rate))
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(5,))
+def _tiled(
+    q: Queries, k: Keys, v: Array, learned: list, pattern: Pattern, terms: _Terms
+) -> tuple[Array, Array]:
+    rule, rate = terms.rule, terms.dropout_rate
     v_flipped = _flipped(v, pattern)
     # Two passes over the scores can be saved where every query sees the same keys.
     sees_all = pattern.table is None and rule is None
@@ -102,8 +151,8 @@ def tiled_softmax(
         v_flipped = jnp.pad(flip(v), ((0, 0), (0, 1), (0, 0)), constant_values=1)
 
     def attend(inputs: tuple) -> tuple[Array, Array]:
-        q, table, queries, seeds = inputs
-        tile = _Tile(q, k, Pattern(table, queries, seeds, pattern.key_positions), rule)
+        q, own = inputs
+        tile = _Tile(q, k, own, pattern.key_positions, terms, learned)
         peak = jnp.maximum((tile.unmasked if sees_all else tile.scores).max(axis=1), HIDDEN / 2)
         weights = jnp.exp(tile.scores - peak[:, None])
         values = tile.weigh(v, v_flipped, tile.dropped(weights, rate))
@@ -111,37 +160,38 @@ def tiled_softmax(
         total = jnp.maximum(total, 0.5)  # the peak alone gives 1, unless no key is seen
         return values[:, : v.shape[2]] / total[:, None], peak + jnp.log(total)
 
-    return jax.lax.map(attend, (q, *pattern[:3]))
+    return jax.lax.map(attend, (q, pattern.each_tile()))
 
 
 def _forward(
-    q: Queries, k: Keys, v: Array, pattern: Pattern, rule: Rule | None, rate: float
+    q: Queries, k: Keys, v: Array, learned: list, pattern: Pattern, terms: _Terms
 ) -> tuple[tuple[Array, Array], tuple]:
-    result = tiled_softmax(q, k, v, pattern, rule, rate)
-    return result, (q, k, v, pattern, *result)
+    result = _tiled(q, k, v, learned, pattern, terms)
+    return result, (q, k, v, learned, pattern, *result)
 
 
-def _backward(
-    rule: Rule | None, rate: float, saved: tuple, cotangents: tuple[Array, Array]
-) -> tuple[Array, Array, Array, None]:
-    q, k, v, pattern, values, log_total = saved
+def _backward(terms: _Terms, saved: tuple, cotangents: tuple[Array, Array]) -> tuple:
+    q, k, v, learned, pattern, values, log_total = saved
     d_values, d_log_total = cotangents
     offset = (d_values * values).sum(axis=2) - d_log_total
     k_flipped = _flipped(k, pattern)
 
-    def step(sums: tuple[Array, Array], inputs: tuple) -> tuple[tuple[Array, Array], Array]:
-        q, d_values, log_total, offset, table, queries, seeds = inputs
-        tile = _Tile(q, k, Pattern(table, queries, seeds, pattern.key_positions), rule)
+    def step(sums: tuple, inputs: tuple) -> tuple[tuple, Array]:
+        (d_k, d_v, d_learned), (q, d_values, log_total, offset, own) = sums, inputs
+        tile = _Tile(q, k, own, pattern.key_positions, terms, learned)
         weights = jnp.exp(tile.scores - log_total[:, None])
-        dropped = tile.dropped(weights, rate)
+        dropped = tile.dropped(weights, terms.dropout_rate)
         d_scores = dropped * tile.against(v, d_values) - weights * offset[:, None]
-        d_k = tile.add_to_keys(sums[0], d_scores, q, k)
-        d_v = tile.add_to_keys(sums[1], dropped, d_values, v)
-        return (d_k, d_v), tile.weigh(k, k_flipped, d_scores)
+        d_k = tile.add_to_keys(d_k, d_scores, q, k)
+        d_v = tile.add_to_keys(d_v, dropped, d_values, v)
+        if learned:
+            d_learned = jax.tree.map(jnp.add, d_learned, *tile.to_learned(d_scores))
+        return (d_k, d_v, d_learned), tile.weigh(k, k_flipped, d_scores)
 
-    zeros = (jnp.zeros_like(k, values.dtype), jnp.zeros_like(v, values.dtype))
-    (d_k, d_v), d_q = jax.lax.scan(step, zeros, (q, d_values, log_total, offset, *pattern[:3]))
-    return d_q.astype(q.dtype), d_k.astype(k.dtype), d_v.astype(v.dtype), None
+    zeros = *(jnp.zeros_like(x, values.dtype) for x in (k, v)), [*map(jnp.zeros_like, learned)]
+    each = q, d_values, log_total, offset, pattern.each_tile()
+    (d_k, d_v, d_learned), d_q = jax.lax.scan(step, zeros, each)
+    return d_q.astype(q.dtype), d_k.astype(k.dtype), d_v.astype(v.dtype), d_learned, None
 
 
-tiled_softmax.defvjp(_forward, _backward)
+_tiled.defvjp(_forward, _backward)

@@ -1,10 +1,13 @@
-"""Checks the examples that a plug-in yields, and turns them into what the writer stores."""
+"""Checks the examples that a user's code gives, and turns them into what a task stores."""
 
 import operator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from lra.tasks.core import expressions
+from lra.tasks.core.dataset import Split
 from lra.tasks.core.manifest import NO_TARGET, Contents, pack_targets
 from lra.tasks.core.writer import Writer
 
@@ -24,6 +27,50 @@ def write_example(writer: Writer, split: str, example: Any, contents: Contents) 
         writer.add_with_targets(split, stored[0], _targets(answer, len(documents[0]), contents))
     else:
         writer.add(split, _label(answer, contents), *stored)
+
+
+def split_of(inputs: Iterable[Any], contents: Contents, max_length: int) -> Split:
+    """Unlabelled inputs, served as a task serves its own. Raises ValueError if one does not fit.
+
+    Each is text, an image, or the tokens that a model takes; or a pair of those.
+    """
+    documents = []
+    for number, given in enumerate(inputs):
+        try:
+            sequences = [given] if contents.segments == 1 or isinstance(given, str) else list(given)
+            if len(sequences) != contents.segments:
+                raise ValueError("expected a pair of sequences")
+            documents += [_as_stored(sequence, contents, max_length) for sequence in sequences]
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"input {number}: {error}") from None
+    if contents.image_side and len({len(document) for document in documents}) > 1:
+        raise ValueError("the images are of different sizes")
+    if not documents:
+        raise ValueError("there are no inputs")
+    numbers = np.arange(len(documents)).reshape(-1, contents.segments)
+    offsets = np.cumsum([0, *map(len, documents)])
+    plain = contents.model_copy(update={"objective": "classification"})
+    if contents.image_side**2 != len(documents[0]):  # scaled down already
+        plain.image_side = 0
+    return Split(
+        np.concatenate(documents), offsets, np.pad(numbers, ((0, 0), (1, 0))), plain, max_length
+    )
+
+
+def _as_stored(sequence: Any, contents: Contents, max_length: int) -> np.ndarray:
+    if isinstance(sequence, str) and contents.kind == "listops":
+        sequence = expressions.parse(sequence)
+    elif contents.kind == "image":
+        sequence = np.ravel(sequence)
+    elif contents.token_shift and not isinstance(sequence, str | bytes):
+        sequence = _integers(sequence, "tokens").astype(int) - contents.token_shift
+    tokens = _tokens(sequence, contents)
+    if contents.image_side and len(tokens) not in (contents.image_side**2, max_length):
+        side = contents.image_side
+        raise ValueError(f"expected {side} x {side} grey levels, got {len(tokens):,}")
+    if contents.whole and len(tokens) > max_length:
+        raise ValueError(f"{len(tokens):,} tokens, but the model takes {max_length:,} at most")
+    return tokens
 
 
 def _label(answer: Any, contents: Contents) -> int:
@@ -57,7 +104,7 @@ def _targets(answer: Any, length: int, contents: Contents) -> np.ndarray:
 def _tokens(sequence: Any, contents: Contents) -> np.ndarray:
     tokens = _integers(sequence.encode() if isinstance(sequence, str) else sequence, "tokens")
     for extreme in (tokens.min(), tokens.max()):
-        if not 0 <= int(extreme) < contents.vocab_size:
+        if not 0 <= int(extreme) < contents.vocab_size - contents.token_shift:
             raise ValueError(f"the token {extreme} does not fit vocab_size = {contents.vocab_size}")
     return tokens.astype(contents.token_type)
 

@@ -49,7 +49,7 @@ def test_each_setting_is_of_one_kind_and_defaults_never_change():
     later = {"mlp": "gelu", "convolution": 0, "pixels": "embedded", "global_cls": True}
     later |= {"attention_bias": False, "initializer": "fan-in", "optimizer": "adamw"}
     later |= {"warmup_from": 0, "decayed": "all"}
-    later |= {"curriculum": [], "pretraining": 0, "pretraining_hides": 0.15}
+    later |= {"curriculum": [], "pretraining": 0, "pretraining_hides": 0.15, "start_from": None}
     stored = json.loads(next(Path(__file__).parents[1].glob("stored/v1/*/records/*")).read_text())
     assert {k: v for k, v in DEFAULTS.items() if k not in stored["settings"]} == later
 

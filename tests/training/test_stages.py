@@ -10,10 +10,11 @@ from lra.config.request import Request
 from lra.suite.plan import plan
 from lra.training.loop import Training
 from lra.training.session import Session
+from lra.training.steps import Steps
 from tests.building import parts_of
 
 SETTINGS = {"layers": 1, "width": 8, "qkv_width": 8, "mlp_width": 8, "max_length": 40}
-SETTINGS |= {"steps": 12, "batch_size": 4, "micro_batch": 1, "evaluations": 12, "pooling": "cls"}
+SETTINGS |= {"steps": 12, "batch_size": 4, "evaluations": 12, "pooling": "cls"}
 SETTINGS |= {"pretraining": 0.25, "curriculum": ["0.5:min_tokens=4:max_tokens=10"]}
 SETTINGS |= {f"listops.{split}_examples": 20 for split in ("train", "validation", "test")}
 SETTINGS |= {"listops.min_tokens": 20, "listops.max_tokens": 40}
@@ -28,13 +29,15 @@ class Interrupted(Exception):
 
 
 def test_each_stage_gets_its_data_and_a_broken_run_equals_an_unbroken_one(tmp_path, monkeypatch):
+    monkeypatch.setattr("lra.training.session.usable_cores", lambda: 1)
     session, seen = Session(cell_of(), parts_of("linear")), []
-    stages, load = session.stages(), session.load
+    stages, load = session.stages(), Steps.load
     monkeypatch.setattr(session, "stages", lambda: stages)  # so that each is compiled once
-    monkeypatch.setattr(session, "load", lambda examples: seen.append(examples) or load(examples))
+    monkeypatch.setattr(Steps, "load", lambda self, batch: seen.append(batch) or load(self, batch))
     monkeypatch.setattr("lra.training.loop.rate_of_one_batch", lambda *_: None)
     whole = Training(session, tmp_path / "whole").run(math.inf, lambda _: None)
     assert [stage.end for stage in stages] == [3, 9, 12]
+    assert [stage.steps.layout.rounds for stage in stages] == [4, 1, 4]  # short ones go together
     hiding = [batch for batch in seen if (batch.tokens < 0).any()]
     short = [batch for batch in seen if batch.lengths.max() <= 10]
     assert (len(hiding), len(short)) == (3 + 1, 6 + 1)  # and one each to compile for

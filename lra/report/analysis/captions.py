@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import chain
 
 from lra.records import Record, Status
+from lra.report.analysis import tuning
 from lra.report.analysis.comparison import (
     SMOKE_TEST,
     Column,
@@ -13,6 +14,7 @@ from lra.report.analysis.comparison import (
     device_name,
     is_smoke_test,
     own_recipe,
+    protocol_name,
     shared_settings,
 )
 from lra.report.analysis.measures import Measure, inference_status, rate
@@ -23,6 +25,7 @@ from lra.report.document import (
     byte_size,
     canonical,
     plural,
+    printable,
     without_folders,
 )
 
@@ -76,6 +79,9 @@ def setting(comparison: Comparison) -> str:
         facts["Steps"] = lambda column: column.sample.settings.get("steps")
         facts["Length"] = lambda column: column.sample.length
         facts["Data"] = _data
+    if any(protocol_name(column.records) for column in columns):
+        names = _per_column(columns, lambda column: protocol_name(column.records) or "unnamed")
+        preset = f"Protocol: {names}. {preset}"
     sentences = [preset, *(f"{name}: {_per_column(columns, read)}" for name, read in facts.items())]
     if comparison.kind == "speed":
         task = comparison.sample.task_facts.title
@@ -156,10 +162,7 @@ def extra_parameters(runs: Sequence[Record]) -> float | None:
 
 def own_settings(comparison: Comparison, model: Model) -> str:
     """Where a row departs from the settings that the others share."""
-    recipes = {
-        column: ", ".join(assignments(own_recipe(runs[0])))
-        for column, runs in comparison.runs_of(model)
-    }
+    recipes = {column: _recipe(runs[0]) for column, runs in comparison.runs_of(model)}
     places = by_value(by_task(comparison.columns, recipes))
     return "; ".join(
         recipe + f" on {where}" * (len(places) > 1) for recipe, where in places.items() if recipe
@@ -185,6 +188,7 @@ def model_notes(comparison: Comparison) -> list[str]:
         f"{OVERSIZED} More than 10% more parameters than the base Transformer",
         lambda column, model: _excess(column.runs[model]) or None,
     )
+    notes += _fairness_notes(comparison)
     departures = []
     for model in comparison.models:
         if own := own_settings(comparison, model):
@@ -240,6 +244,44 @@ def _name_cells(
         if places := [" ".join(pair).strip() for pair in by_task(comparison.columns, cells)]:
             named.append(f"{model.name} ({', '.join(places)})")
     return [f"{warning}: {'; '.join(named)}."] if named else []
+
+
+def _recipe(record: Record) -> str:
+    """A tuned value is shown even where it is the shared one."""
+    words = []
+    chosen = record.tuning.chosen if record.tuning else {}
+    for key, value in sorted((own_recipe(record) | chosen).items()):
+        edge = record.tuning and key in chosen and tuning.edge(record.tuning, key)
+        words += [text + f" ({edge})" * bool(edge) for text in assignments({key: value})]
+    return ", ".join(words)
+
+
+def _fairness_notes(comparison: Comparison) -> list[str]:
+    """Whether all rows had the same trials, and whether those that were to be of one size are."""
+    notes, cells = [], [runs for column in comparison.columns for runs in column.runs.values()]
+    grids = list(dict.fromkeys(tuning.grid(runs[0]) for runs in cells))
+    if any(grids) and len(grids) == 1:
+        notes.append(f"Every row was tuned on validation, with seed 0, over {grids[0]}.")
+    elif any(grids):
+        notes.append("The rows did not get the same trials.")
+        for grid in grids:
+            notes += _name_cells(
+                comparison,
+                f"Tuned on validation over {grid}" if grid else "Not tuned",
+                lambda c, m, grid=grid: "" if tuning.grid(c.runs[m][0]) == grid else None,  # type: ignore[misc]
+            )
+    if likes := sorted({runs[0].sizing.row for runs in cells if runs[0].sizing}):
+        names = {model.label: model.name for model in comparison.models}
+        like = " or ".join(names.get(label, printable(label)) for label in likes)
+        notes.append(f"Each row's MLP was sized to the parameter count of {like}.")
+        notes += _name_cells(
+            comparison,
+            "Not of that size",
+            lambda c, m: (
+                (tuning.size_gap(r) or None) if (r := c.runs[m][0]).sizing else "not sized"
+            ),
+        )
+    return notes
 
 
 def _excess(runs: Sequence[Record]) -> str:

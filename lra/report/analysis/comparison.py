@@ -217,6 +217,12 @@ def own_recipe(record: Record) -> dict[str, Any]:
     return {key: value for key, value in record.recipe.items() if value != record.settings.get(key)}
 
 
+def protocol_name(records: Sequence[Record]) -> str:
+    """Of records with the same preset and settings, so that any name that one has fits them all."""
+    named = max(records, key=lambda record: (bool(record.protocol), recency(record)))
+    return printable(named.protocol)
+
+
 def device_name(record: Record) -> str:
     """Equal only for equal devices, and empty for a job that never reached one."""
     device = record.device

@@ -52,11 +52,11 @@ def margins_of_seeds(results: Sequence[Score], metric: Metric) -> Margins | None
     mean = fmean(values)
     if metric.is_share:
         low, high = wilson_interval(mean, min(effective_size(result, name) for result in results))
-        return Margins(mean - low, high - mean, _student_margin(values))
+        return Margins(mean - low, high - mean, student_margin(values))
     if not all(name in result.errors for result in results):
         return None
     margin = _Z * max(abs(result.errors[name]) for result in results)
-    return Margins(margin, margin, _student_margin(values))
+    return Margins(margin, margin, student_margin(values))
 
 
 def margins_of_average(tasks: Sequence[Margins], seed_averages: Sequence[float]) -> Margins:
@@ -67,9 +67,9 @@ def margins_of_average(tasks: Sequence[Margins], seed_averages: Sequence[float])
     below = math.hypot(*(task.below for task in tasks)) / len(tasks)
     above = math.hypot(*(task.above for task in tasks)) / len(tasks)
     unpaired = math.hypot(*(task.seeds for task in tasks)) / len(tasks)
-    return Margins(below, above, _student_margin(seed_averages) if seed_averages else unpaired)
+    return Margins(below, above, student_margin(seed_averages) if seed_averages else unpaired)
 
 
-def _student_margin(values: Sequence[float]) -> float:
+def student_margin(values: Sequence[float], level: float = _LEVEL) -> float:
     count = len(values)
-    return float(stdtrit(count - 1, _LEVEL)) * stdev(values) / math.sqrt(count) if count > 1 else 0
+    return float(stdtrit(count - 1, level)) * stdev(values) / math.sqrt(count) if count > 1 else 0

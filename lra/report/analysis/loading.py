@@ -116,6 +116,20 @@ def _usable(record: Record) -> Record:
 
 
 def _check_scores(record: Record) -> None:
+    if record.is_trial:
+        raise InputError("a trial, which has no test score. Report on the folder above.")
+    if record.test and record.test.per_example:
+        try:
+            if len(record.test.per_example.results().sums) != record.test.examples:
+                raise ValueError("not one for each example")
+        except ValueError as error:
+            raise InputError(f"damaged record (test.per_example: {error}).") from None
+    if (tuning := record.tuning) and not (
+        tuning.chosen in [trial.values for trial in tuning.trials]
+        and all(trial.values.keys() == tuning.chosen.keys() for trial in tuning.trials)
+        and all(record.metric.name in t.validation for t in tuning.trials if t.validation)
+    ):
+        raise InputError("damaged record (tuning: the trials do not fit the choice).")
     if record.data is None or (record.status == "ok" and record.test is None):
         raise InputError(f"damaged record ({'test' if record.data else 'data'}: missing).")
     name = record.metric.name

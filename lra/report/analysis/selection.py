@@ -29,6 +29,15 @@ def select(
     return [comparison for comparison in chosen if comparison.columns]
 
 
+def baseline(comparison: Comparison, name: str) -> Model | None:
+    """The row of that original name, if this comparison has it."""
+    named = [model for model in comparison.models if replace(model, alias="").name == name]
+    rows = named or [model for model in comparison.models if name in (model.label, model.name)]
+    if len(rows) > 1:
+        raise InputError(f"--against {name!r} could be {' or '.join(repr(m.name) for m in rows)}.")
+    return next(iter(rows), None)
+
+
 def _parse(assignments: Sequence[str], known: Sequence[str]) -> dict[str, str]:
     """Either side may hold an equals sign, as in `linformer:rank=64=Linformer (k=64)`."""
     new_names: dict[str, str] = {}

@@ -82,5 +82,7 @@ def _score_charts(comparison: Comparison, canvas: Canvas) -> Iterator[tuple[str,
         yield f"distance{ending}", lines.distance_chart(comparison.only(banded), canvas)
     for option, series in lines.sweeps(columns).items():
         yield f"{metric}-by-{slug(option)}", lines.sweep_chart(comparison, option, series, canvas)
+    for key in sorted({key for r in comparison.records if r.tuning for key in r.tuning.chosen}):
+        yield f"sensitivity-{slug(key)}{ending}", lines.sensitivity_chart(comparison, key, canvas)
     if any(record.curve for record in comparison.records):
         yield f"curves-{metric}", lines.validation_chart(comparison, canvas)

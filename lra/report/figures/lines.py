@@ -1,4 +1,4 @@
-"""A line for each model, with its seeds as a band: against steps, distance or a task's option."""
+"""A line for each model, with its seeds as a band: against steps, distance or a setting."""
 
 import math
 from collections import defaultdict
@@ -12,7 +12,8 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 from lra.records import Record
 from lra.report.analysis import captions, measures
 from lra.report.analysis.comparison import Column, Comparison, Model, heading_options
-from lra.report.document import Heading, assignments, by_value
+from lra.report.analysis.tuning import is_numeric
+from lra.report.document import Heading, assignments, by_value, printable, shown_setting
 from lra.report.figures.chart import (
     GREY,
     Canvas,
@@ -105,13 +106,56 @@ def sweep_chart(
                 for column, value in sweep.items()
             }
             _draw(axes, canvas.looks[model], seeds)
-        values = list(sweep.values())
-        if values[0] > 0 and values[-1] >= 4 * values[0]:
-            axes.set_xscale("log")
-            axes.xaxis.set_minor_locator(NullLocator())
-        axes.set_xticks(values, [f"{value:,}" for value in values])
+        _tick_at(axes, list(sweep.values()))
         _finish(axes, option, [(value, column) for column, value in sweep.items()])
     return chart
+
+
+def sensitivity_chart(everything: Comparison, key: str, canvas: Canvas) -> Chart:
+    """Each row's validation score against one tuned setting."""
+    tunings = {
+        column: {
+            m: t for m, runs in column.runs.items() if (t := runs[0].tuning) and key in t.chosen
+        }
+        for column in everything.columns
+    }
+    comparison = everything.only(column for column in tunings if tunings[column])
+    metric = comparison.sample.metric
+    caption = [
+        "Each point is a trial with seed 0, the best over any other tuned settings. A ring marks "
+        "the choice, and a gap a trial that failed."
+    ]
+    panels = [_panel(comparison, column.heading, [column]) for column in comparison.columns]
+    legend, size = model_legend(comparison, canvas), _panel_size(panels)
+    chart = Chart(comparison, canvas, f"Sensitivity to {key}", caption, panels, legend, size)
+    for axes, column in zip(chart.axes, comparison.columns, strict=True):
+        values = list(dict.fromkeys(v for t in tunings[column].values() for v in t.tried(key)))
+        places = {value: value if is_numeric(values) else n for n, value in enumerate(values)}
+        best = max if metric.higher_is_better else min
+        for model, tuning in tunings[column].items():
+            scores: dict[float, list[float]] = {places[value]: [] for value in tuning.tried(key)}
+            for trial in (trial for trial in tuning.trials if trial.validation):
+                scores[places[trial.values[key]]].append(
+                    scale(metric) * trial.validation[metric.name]
+                )
+            scores = {x: [best(ys)] if ys else [] for x, ys in scores.items()}
+            _draw(axes, canvas.looks[model], scores)
+            for y in scores[x := places[tuning.chosen[key]]]:
+                axes.plot(x, y, "o", ms=9, mfc="none", mec=canvas.looks[model].colour)
+        if is_numeric(values):
+            _tick_at(axes, sorted(values))
+        else:
+            axes.set_xticks(range(len(values)), [printable(shown_setting(v)) for v in values])
+        axes.set(xlabel=printable(key), ylabel=axis_label("Validation", metric))
+        axes.margins(0.08)
+    return chart
+
+
+def _tick_at(axes: Axes, values: Sequence[float]) -> None:
+    if values[0] > 0 and values[-1] >= 4 * values[0]:
+        axes.set_xscale("log")
+        axes.xaxis.set_minor_locator(NullLocator())
+    axes.set_xticks(values, [f"{value:,}" for value in values])
 
 
 def _curves(
@@ -155,8 +199,11 @@ def _chart(
     legend = model_legend(comparison, canvas)
     if shows_chance and comparison.columns[0].chance is not None:
         legend.append((_chance_line([], []), "chance"))
-    size = (6.6, 3.6) if len(panels) == 1 else (3.2, 2.3)
-    return Chart(comparison, canvas, title, [caption, _BAND], panels, legend, size)
+    return Chart(comparison, canvas, title, [caption, _BAND], panels, legend, _panel_size(panels))
+
+
+def _panel_size(panels: Sequence[Panel]) -> tuple[float, float]:
+    return (6.6, 3.6) if len(panels) == 1 else (3.2, 2.3)
 
 
 def _panel(comparison: Comparison, heading: Heading, columns: Sequence[Column]) -> Panel:

@@ -6,7 +6,7 @@ import pandas as pd
 
 from lra.report.document import Table, printable
 
-_FORMULA = re.compile(r"\s*[=+\-@]")
+_FORMULA = re.compile(r"(?!-[0-9]+(\.[0-9]+)?$)\s*[=+\-@]")  # a negative number is none
 
 
 def frame_csv(frame: pd.DataFrame) -> str:

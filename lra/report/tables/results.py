@@ -58,7 +58,9 @@ _COLUMNS = {
     "test_loss": "float64",
     "bits_per_byte": "float64",
     "recipe": "object",
+    "protocol": "object",
 }
+_TRIALS_CELL = ("task", "task_options", "data_source", "preset", "protocol", "model")
 
 
 def results_frame(records: Sequence[Record]) -> pd.DataFrame:
@@ -70,6 +72,22 @@ def results_frame(records: Sequence[Record]) -> pd.DataFrame:
             for name, dtype in _COLUMNS.items()
         }
     )
+
+
+def trials_frame(records: Sequence[Record]) -> pd.DataFrame:
+    """One row for each trial of `--tune`. All seeds of a cell name the same trials."""
+    rows = {}
+    for record in sorted(records, key=_order):
+        if not (tuning := record.tuning):
+            continue
+        cell = _row(record)
+        cell = {key: cell.get(key) for key in _TRIALS_CELL}
+        for trial in tuning.trials:
+            row = cell | trial.values | {"status": trial.status}
+            row["chosen"] = trial.values == tuning.chosen and trial.status == "ok"
+            row |= {f"validation_{name}": value for name, value in trial.validation.items()}
+            rows[canonical(row)] = row
+    return pd.DataFrame(list(rows.values()))
 
 
 def _order(record: Record) -> tuple[Any, ...]:
@@ -86,6 +104,7 @@ def _row(record: Record) -> dict[str, Any]:
     row = dict(record) | {
         **{key: settings.get(key) for key in ("batch_size", "dtype", "learning_rate")},
         "length": record.length,
+        "protocol": record.protocol or None,
         "options": canonical(record.options),
         "recipe": canonical(record.recipe),
         "source_hash": "+".join(record.code.get(name, "") for name in record.attention.split("+")),
@@ -115,12 +134,11 @@ def _row(record: Record) -> dict[str, Any]:
 
 
 def _scores(record: Record, test: Score) -> dict[str, Any]:
-    best = next((p.validation for p in record.curve if p.step == record.best_step), {})
     row = {
         "test_examples": test.examples,
         "test_loss": test.values.get("loss"),
         "bits_per_byte": test.values.get("bits_per_byte"),
-        "validation_accuracy": best.get("accuracy"),
+        "validation_accuracy": record.best_validation.get("accuracy"),
     }
     if (accuracy := test.values.get("accuracy")) is not None:
         low, high = wilson_interval(accuracy, effective_size(test, "accuracy"))
