@@ -12,6 +12,7 @@ from lra.common.settings import DEFAULTS, Execution, Protocol, Recipe, Settings
 from lra.config.loading import load_files, preset_names
 from lra.config.request import Request
 from lra.config.rows import Column
+from lra.records import read_record, record_paths
 from lra.suite.plan import plan
 
 TEXT = Column("text")
@@ -139,6 +140,14 @@ def test_real_presets_read_text_at_4000_bytes_with_default_options(preset):
     chosen = request(preset=preset, models=["local"])
     assert chosen.settings(TEXT).max_length == 4000
     assert options(chosen, length=256)["window"] == 64
+
+
+def test_the_example_file_restores_the_protocol_of_the_reference_results():
+    root = Path(__file__).parents[2]
+    restored = Request(files=load_files([root / "examples/laptop-adamw.toml"]))
+    planned = {(c.task, c.model): c.own_settings for c in plan(restored, prepare=False)}
+    records = map(read_record, record_paths(root / "results/laptop"))
+    assert planned == {(record.task, record.model): record.own_settings for record in records}
 
 
 def test_quick_scales_options_down_with_its_lengths_only():

@@ -181,7 +181,7 @@ def timing_notes(comparison: Comparison) -> list[str]:
     return _name_cells(comparison, warning, wavered)
 
 
-def model_notes(comparison: Comparison) -> list[str]:
+def model_notes(comparison: Comparison, *, with_recipes: bool = True) -> list[str]:
     """Ways in which the cells are not quite alike. Each table and figure carries these."""
     notes = _name_cells(
         comparison,
@@ -191,7 +191,7 @@ def model_notes(comparison: Comparison) -> list[str]:
     notes += _fairness_notes(comparison)
     departures = []
     for model in comparison.models:
-        if own := own_settings(comparison, model):
+        if with_recipes and (own := own_settings(comparison, model)):
             departures.append((model.name, f"trained with {own}"))
         found = {column: _departures(runs) for column, runs in comparison.runs_of(model)}
         for what in dict.fromkeys(chain(*found.values())):

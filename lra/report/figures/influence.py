@@ -1,6 +1,7 @@
 """What each output of a trained model's mixers depends on."""
 
 import math
+import textwrap
 
 import numpy as np
 import pandas as pd
@@ -23,8 +24,8 @@ def influence_figure(title: str, maps: np.ndarray, spans: pd.DataFrame) -> Figur
     across = min(layers, 3)
     down = math.ceil(layers / across)
     with styled(Canvas({})):
-        figure = Figure((2.5 * across + 1.2, 2.6 * down + 0.4), layout="constrained")
-        figure.suptitle(printable(title))
+        figure = Figure((2.5 * across + 1.2, 2.6 * down + 0.6), layout="constrained")
+        figure.suptitle(textwrap.fill(printable(title), 40 * across), size=9)
         for layer, shares in enumerate(maps):
             axes = figure.add_subplot(down, across, layer + 1)
             image = axes.imshow(

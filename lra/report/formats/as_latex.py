@@ -1,5 +1,6 @@
 """Render tables and captions as LaTeX. It needs the packages booktabs and graphicx."""
 
+import re
 import unicodedata
 from collections.abc import Iterable
 from itertools import zip_longest
@@ -110,7 +111,7 @@ def _label(entry: Entry) -> str:
 
 
 def _entry(entry: Entry) -> str:
-    text = escape(entry.text)
+    text = re.sub(r"^-(?=[0-9.]+$)", "$-$", escape(entry.text))
     if entry.rank:
         text = rf"\textbf{{{text}}}" if entry.rank == "best" else rf"\underline{{{text}}}"
     # The marks take no width, so that digits stay aligned.

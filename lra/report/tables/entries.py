@@ -8,6 +8,7 @@ from lra.report.analysis.comparison import Comparison, Model
 from lra.report.analysis.measures import Measure
 from lra.report.document import Block, Entry, Heading, Rank, Table
 
+OWN_SETTINGS = "Own settings"
 Format = Callable[[Measure, float], str]  # a measure and its value, which is known to exist
 
 
@@ -57,12 +58,14 @@ def model_table(
 ) -> Table:
     """A table whose rows are models, with notes on whichever marks it uses."""
     used = "".join(entry.marks for block in blocks for row in block.rows for entry in row)
+    headings = [Heading("Model"), *headings]
+    notes = captions.model_notes(comparison, with_recipes=Heading(OWN_SETTINGS) not in headings)
     return Table(
         name,
         captions.titled(comparison.columns, title),
         description,
         captions.setting(comparison),
-        [Heading("Model"), *headings],
+        headings,
         blocks,
-        captions.explain(used) + captions.model_notes(comparison),
+        captions.explain(used) + notes,
     )

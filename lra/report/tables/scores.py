@@ -34,7 +34,7 @@ from lra.report.document import (
     plural,
     slug,
 )
-from lra.report.tables.entries import entries, model_block, model_table, ranked
+from lra.report.tables.entries import OWN_SETTINGS, entries, model_block, model_table, ranked
 
 
 @dataclass(eq=False)
@@ -129,7 +129,7 @@ def _main_table(comparison: Comparison, with_published: bool) -> Table:
     scores = [layout.ranked(layout.measures(p), bool(p and p.can_fail)) for p in layout.places]
     about = {"Parameters": [_parameters(comparison, model) for model in models]}
     if any(recipes := [captions.own_settings(comparison, model) for model in models]):
-        about["Own settings"] = recipes
+        about[OWN_SETTINGS] = recipes
     scores += [[Entry(text or NO_VALUE) for text in texts] for texts in about.values()]
     direction = "" if metric.higher_is_better else "; lower is better"
     description = (
