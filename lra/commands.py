@@ -10,7 +10,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from lra.cell import Cell
+from lra.cell import Cell, slot
 from lra.check.contract import Verdict
 from lra.check.show import verdict_text
 from lra.check.stack import USUAL
@@ -18,11 +18,12 @@ from lra.common.errors import InputError
 from lra.config.archive import keep_source
 from lra.config.request import Request
 from lra.config.rows import Row
+from lra.config.source import source_hash
 from lra.executors.hosts import follow, lead
 from lra.executors.local import run_locally
 from lra.executors.slurm import require_slurm, run_on_slurm
 from lra.models import ATTENTIONS
-from lra.records import Record, record_paths
+from lra.records import Record
 from lra.suite import tuning
 from lra.suite.plan import Plan
 from lra.suite.policy import Policy
@@ -48,10 +49,7 @@ def running(code: Code, folder: Path, policy: Policy) -> Iterator[Runner]:
 def run_suite(
     request: Request, policy: Policy, out: Path | None, data_dir: Path | None, console: Console
 ) -> list[Record]:
-    """The records of the request's cells, and of any trial that kept a row from having one.
-
-    A host that only follows returns none.
-    """
+    """The records of the request's cells. A host that only follows returns none."""
     if policy.executor == "slurm":
         require_slurm()
     if request.is_tuned and policy.hosts > 1:
@@ -79,9 +77,8 @@ def run_suite(
 
         from lra.report import write_report  # pandas and Matplotlib take a second to load
 
-        if record_paths(folder):
-            write_report([folder], console=console)
-            console.print(f"Report: {folder / 'report.html'}", markup=False, soft_wrap=True)
+        write_report([folder], console=console)
+        console.print(f"Report: {folder / 'report.html'}", markup=False, soft_wrap=True)
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
@@ -124,13 +121,13 @@ class _Suite:
             runner=dataclasses.replace(self.runner, store=store.trials),
             labels=self.labels | {trial.model for trial in trials},
         )
-        tried = apart.complete(trials, None if self.runner.policy.rerun else store)
-        broken = [record for record in tried if record.status in tuning.BROKEN]
-        for record in broken:
-            message = f"{record.title} might have won, so its row waits: run this command again."
-            self.console.print(Text(message), soft_wrap=True)
-        winners = tuning.winners(candidates, tuning.choose(grid, tried))
-        return (self.complete(winners, store.trials) if winners else []) + broken
+        rerun = self.runner.policy.rerun
+        if rerun:  # now, or a suite that is stopped and continued would take the old winners' word
+            named = {(slot(cell), cell.seed) for cell in candidates}
+            for cell in (each for each in store.cells() if (slot(each), each.seed) in named):
+                _afresh(cell, store, Display(self.console, 1))
+        choices = tuning.choose(grid, apart.complete(trials, None if rerun else store))
+        return self.complete(tuning.winners(candidates, choices), store.trials)
 
 
 _EXECUTORS = {"local": run_locally, "slurm": run_on_slurm}
@@ -141,7 +138,7 @@ def _keep_plugins(request: Request, folder: Path) -> None:
     tasks = {c.task: TASKS[c.task] for c in request.columns if request.kind == "train"}
     for name, mixer in mixers.items():
         if not mixer.built_in:
-            keep_source(folder, name, mixer)
+            keep_source(folder, name, mixer, source_hash(mixer))
     for name, task in tasks.items():
         if not task.__module__.startswith("lra."):
             keep_source(folder, name, task)

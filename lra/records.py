@@ -142,6 +142,12 @@ class Experiment(_Part):
         options = (self.data and self.data.options) or {}
         return ":".join([self.task, *(f"{key}={options[key]}" for key in named)])
 
+    def is_of(self, column: str) -> bool:
+        """Whether it has that task, and any options that follow as in `recall:pairs=8`."""
+        task, *wanted = column.split(":")
+        options = (self.data and self.data.options) or {}
+        return task == self.task and set(wanted) <= {f"{k}={v}" for k, v in options.items()}
+
     @property
     def title(self) -> str:
         place = self.column if self.kind == "train" else f"{self.length:,} tokens"

@@ -38,10 +38,13 @@ class Pathfinder(GeneratedTask):
     difficulty: Literal["trivial", "easy", "intermediate", "hard"] = option(
         "hard", "paths of 3 (not in the release), 6, 9 or 14 dashes"
     )
+    shortest: int | None = option(None, "mix in paths from this many dashes up", ge=3, le=14)
     size: Size = option(32, "the side of an image; set max_length to its square")
 
     def build(self, writer: Writer, root: Path) -> Contents:
-        self.generate(writer, lambda seed: draw_images(seed, self.size, self.difficulty))
+        self.generate(
+            writer, lambda seed: draw_images(seed, self.size, self.difficulty, self.shortest)
+        )
         return image_contents(GENERATED, CLASSES, self.size)
 
     def read(self, writer: Writer, path: Path) -> Contents:

@@ -81,8 +81,7 @@ class UserFiles:
 
     selection: dict[str, Any] = dataclasses.field(default_factory=dict)
     values: list[tuple[Path, dict[str, Any]]] = dataclasses.field(default_factory=list)
-    named_by: int = 0  # how many of those there were when the protocol got its name
-    named_preset: str | None = None
+    named: tuple[int, Selection] | None = None  # which of those names a protocol, and its choices
     plugins: list[Path] = dataclasses.field(default_factory=list)
     mixers: list[str] = dataclasses.field(default_factory=list)  # those that the files define
     tasks: list[str] = dataclasses.field(default_factory=list)
@@ -91,7 +90,7 @@ class UserFiles:
 def load_files(configs: Sequence[Path] = (), plugins: Sequence[Path] = ()) -> UserFiles:
     files, paths, datasets = UserFiles(), list(plugins), []
     for config in configs:
-        values = read_toml(config)
+        values = _with_folders_beside(read_toml(config), config.parent)
         given = {key: values.pop(key) for key in Selection.model_fields if key in values}
         chosen = validate(Selection, given, f"{config}: ")
         paths += [config.parent / path for path in chosen.plugins]
@@ -103,7 +102,8 @@ def load_files(configs: Sequence[Path] = (), plugins: Sequence[Path] = ()) -> Us
         files.values.append((config, values))
         if chosen.name:
             _check_name(chosen.name, files.selection.get("preset"), config)
-            files.named_by, files.named_preset = len(files.values), files.selection["preset"]
+            chosen.preset = files.selection["preset"]
+            files.named = len(files.values) - 1, chosen
     files.plugins = list(dict.fromkeys(path.resolve() for path in paths))
     with off_the_accelerator():  # a plug-in may compute as it is imported
         modules = {load_plugin(path).__name__ for path in files.plugins}
@@ -113,6 +113,16 @@ def load_files(configs: Sequence[Path] = (), plugins: Sequence[Path] = ()) -> Us
         register_datasets(tables, config.parent, config)
         files.tasks += tables
     return files
+
+
+def _with_folders_beside(table: dict[str, Any], folder: Path, depth: int = 3) -> dict[str, Any]:
+    """Like every path in a config file, `start_from` is relative to that file."""
+    for key, value in table.items():
+        if isinstance(value, dict) and depth:
+            _with_folders_beside(value, folder, depth - 1)
+        elif key.rpartition(".")[2] == "start_from" and isinstance(value, str) and value != "auto":
+            table[key] = str(folder / Path(value).expanduser())
+    return table
 
 
 def _check_name(name: str, preset: str | None, config: Path) -> None:

@@ -71,9 +71,17 @@ class Request:
             if "mlp_width" in self.trials[0]:
                 raise InputError("mlp_width cannot be tuned while --match-parameters sets it.")
         self.name = self.protocol = chosen.name or ""
-        is_changed = any(layer.is_for_all_rows for layer in self._user_layers[files.named_by :])
-        if self.name and (is_changed or self.preset.name != files.named_preset):
+        if files.named and not self._follows(*files.named, chosen):
             self.protocol += " (modified)"  # or a table would claim what it did not follow
+
+    def _follows(self, place: int, named: Selection, chosen: Selection) -> bool:
+        others = self._user_layers[:place] + self._user_layers[place + 1 :]
+        return (
+            not any(layer.is_for_all_rows for layer in others)
+            and named.preset == self.preset.name
+            and named.match_parameters in (None, chosen.match_parameters)
+            and (not named.tune or _grid(named.tune) == _grid(chosen.tune))
+        )
 
     @property
     def is_tuned(self) -> bool:

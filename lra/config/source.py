@@ -7,7 +7,7 @@ import hashlib
 import importlib.util
 import sys
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -29,26 +29,28 @@ def lives_in_a_file(cls: type) -> bool:
     return has_file and "<locals>" not in cls.__qualname__
 
 
-def own_files(cls: type) -> dict[str, bytes]:
-    """Those that `source_hash` covers, each under the path by which the others import it."""
-    files = {}
-    for module, (text, package) in _walk(cls)[0].sources.items():
+def own_files(cls: type, modules: Iterable[str]) -> dict[str, bytes]:
+    """The user's among these modules and all that they import, by the path that an import needs."""
+    walker, files = _walker(cls, set()), {}
+    for name in modules:
+        walker.add_module(name)
+    for module, (text, package) in walker.sources.items():
         path = module.replace(".", "/") + ("/__init__.py" if package == module else ".py")
         is_loose = module.startswith((MODULE_PREFIX, "lra."))
         files[Path(_origin(module) or path).name if is_loose else path] = text
     return files
 
 
-def source_hash(mixer: type) -> str:
+def source_hash(mixer: type[Mixer]) -> str:
     """Covers the class's file, the user's files that it imports, and the versions of the built-in
     mixers that it uses. Comments, docstrings and layout do not count."""
-    walker, used = _walk(mixer)
-    return _digest(f"{walker.text()}{used}")
+    text, used = _text_and_built_ins(mixer)
+    return _digest(f"{text}{used}")
 
 
 def format1_hash(mixer: type[Mixer]) -> str | None:
     """What records of format 1 called this very plug-in, if it still computes what it then did."""
-    if set(_walk(mixer)[1].values()) - {"1"}:
+    if set(_text_and_built_ins(mixer)[1].values()) - {"1"}:
         return None
     walker = _Walker(mixer, lambda name: format1.zoo_source(name) or _source(name))
     walker.add_module("lra.models.core.encoder")
@@ -56,21 +58,28 @@ def format1_hash(mixer: type[Mixer]) -> str | None:
     return _digest(walker.text())
 
 
-def _walk(mixer: type) -> tuple["_Walker", dict[str, str]]:
-    """A plug-in's code, and the version of each built-in that it imports or asks for by name."""
-    homes, imported = {name: ATTENTIONS[name].__module__ for name in built_in_names()}, set()
+def _walker(cls: type, imported: set[str]) -> "_Walker":
+    """It leaves lra's own modules out, and notes in `imported` those of the zoo that it meets."""
+    homes = {ATTENTIONS[name].__module__ for name in built_in_names()}
 
     def dropped_in(module: str) -> Source | None:
         imported.add(module)
         is_shared = module.startswith(("lra.models.core", "lra.models.kernels"))
-        return None if is_shared or module in homes.values() else _source(module)
+        return None if is_shared or module in homes else _source(module)
 
-    walker = _Walker(mixer, dropped_in)
+    return _Walker(cls, dropped_in)
+
+
+def _text_and_built_ins(mixer: type[Mixer]) -> tuple[str, dict[str, str]]:
+    """A plug-in's code, and the version of each built-in that it imports or asks for by name."""
+    imported: set[str] = set()
+    homes = {name: ATTENTIONS[name].__module__ for name in built_in_names()}
+    walker = _walker(mixer, imported)
     walker.add(mixer)
     text = walker.text()
     looks_up = "make_attention" in text or "ATTENTIONS" in text
     used = [n for n, home in homes.items() if home in imported or (looks_up and repr(n) in text)]
-    return walker, {n: str(facts.version) for n in used if (facts := ATTENTIONS[n].built_in)}
+    return text, {n: str(facts.version) for n in used if (facts := ATTENTIONS[n].built_in)}
 
 
 def _digest(text: str) -> str:

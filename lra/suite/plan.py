@@ -117,6 +117,8 @@ def _cell(
     shared = settings.model_dump(mode="json")
     for key in row.recipe.keys() & trial.keys():
         raise InputError(f"{row.label} has its own {key}, so it cannot get the trials of --tune.")
+    if "mlp_width" in row.recipe and request.sized_like and row.label != request.sized_like.label:
+        raise InputError(f"{row.label} has its own mlp_width, which --match-parameters would undo.")
     # Each row starts from weights of its own, even if they lie in one folder.
     recipe = {"start_from": shared["start_from"]} | row.recipe | trial
     shared["start_from"] = None

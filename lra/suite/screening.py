@@ -1,4 +1,4 @@
-"""What keeps a cell from running: a plug-in that sees what it may not, or has no causal form."""
+"""What keeps a cell from running: a leak, the lack of a causal form, or an unfinished trial."""
 
 import json
 
@@ -10,6 +10,7 @@ from lra.models import ATTENTIONS
 from lra.models.core.encoder import Part
 from lra.suite.progress import Display
 from lra.suite.runner import Runner
+from lra.suite.tuning import undecided
 from lra.training.objectives import objective_for
 from lra.workers.jobs import Outcome, Screen
 
@@ -22,7 +23,9 @@ def screen(cells: list[Cell], runner: Runner, display: Display, known: Screened)
     for cell in cells:
         obstacle = lacks_causal_form(cell)
         is_built_in = all(ATTENTIONS[name].built_in for name, _ in cell.parts)
-        if not obstacle and (is_built_in or runner.policy.skip_check or cell.kind == "speed"):
+        if waiting := undecided(cell):
+            refused.append((cell, waiting))
+        elif not obstacle and (is_built_in or runner.policy.skip_check or cell.kind == "speed"):
             allowed.append(cell)
         elif not runner.policy.rerun and runner.finished(cell):
             display.skip()

@@ -18,7 +18,7 @@ class Sources:
     """Reads each folder once."""
 
     def __init__(self) -> None:
-        self._trained: dict[str, list[Cell]] = {}
+        self._folders: dict[str, tuple[list[Cell], list[Cell]]] = {}  # all, and the trained
 
     def attach(self, cell: Cell) -> Cell:
         if not (given := cell.recipe.get("start_from")):
@@ -27,9 +27,9 @@ class Sources:
         if not folder or Path(given).expanduser().is_dir():
             folder, task = given, ""
         store = Store(Path(folder).expanduser().resolve())
-        if folder not in self._trained:
-            self._trained[folder] = [found for found, _ in store.trained()]
-        source = _choose(cell, self._trained[folder], task, f"start_from={given}")
+        if folder not in self._folders:
+            self._folders[folder] = store.cells(), [found for found, _ in store.trained()]
+        source = _choose(cell, *self._folders[folder], task, f"start_from={given}")
         for key in _SHAPE_OF_BLOCKS:
             if (saved := source.own_settings[key]) != cell.own_settings[key]:
                 raise InputError(
@@ -46,23 +46,23 @@ class Sources:
         return cell.model_copy(update={"start": start, "recipe": recipe})
 
 
-def _choose(cell: Cell, trained: list[Cell], task: str, where: str) -> Cell:
-    """The same mixer and seed. Of several, the same task, then the same label, then options."""
-    found = [
-        other
-        for other in trained
-        if (other.attention, other.seed) == (cell.attention, cell.seed) and task in ("", other.task)
-    ]
-    if not found:
-        raise InputError(f"{where}: no trained {cell.attention} with seed {cell.seed} is there.")
-    for key in ("task", "model", "options"):
+def _choose(cell: Cell, planned: list[Cell], trained: list[Cell], task: str, where: str) -> Cell:
+    """Of the same mixer, the likest. It is chosen among all that were planned, so that a source
+    that failed is an error, and never silently replaced by another."""
+    found = [c for c in planned if c.attention == cell.attention and (not task or c.is_of(task))]
+    for key in ("task", "column", "model", "options"):
         found = [other for other in found if getattr(other, key) == getattr(cell, key)] or found
-    if len(found) > 1:
+    titles = {computation(c): c.model_copy(update={"seed": 0}).title for c in found}
+    if len(titles) > 1:
         raise InputError(
-            f"{where}: {cell.title} could start from {' or '.join(c.title for c in found)}. Name "
+            f"{where}: {cell.title} could start from {' or '.join(titles.values())}. Name "
             "a task, as in FOLDER@TASK, or keep the weights in a folder of their own."
         )
-    return found[0]
+    for source in trained:
+        if source.seed == cell.seed and computation(source) in titles:
+            return source
+    wanted = next(iter(titles.values()), cell.attention)
+    raise InputError(f"{where}: no trained {wanted} with seed {cell.seed} is there.")
 
 
 def _digest(source: Cell) -> str:

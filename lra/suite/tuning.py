@@ -5,9 +5,9 @@ import collections
 from lra.cell import Cell, computation, slot
 from lra.records import Record, Trial, Tuning
 from lra.suite.store import Store
+from lra.workers.jobs import Outcome
 
 SEED = 0  # whichever seeds are asked for, so that adding one never changes a choice
-BROKEN = ("error", "timeout")  # such a trial might have won; one that diverged or did not fit lost
 
 
 def as_trial(cell: Cell) -> Cell:
@@ -17,32 +17,38 @@ def as_trial(cell: Cell) -> Cell:
 
 
 def choose(grid: list[Cell], records: list[Record]) -> dict[str, Tuning]:
-    """By slot. A row with a broken trial gets no choice."""
-    by_slot = {slot(record): record for record in records if record.status not in BROKEN}
+    """By slot. If no trial finished, the first stands for them all."""
+    by_slot = {slot(record): record for record in records}
     rows = collections.defaultdict(list)
     for cell in grid:
-        rows[slot(cell)].append(cell)
-    choices = {}
-    for place, cells in rows.items():
-        trials = [
-            Trial(values=cell.tuning.chosen, status=found.status, validation=found.best_validation)
-            for cell in cells
-            if cell.tuning and (found := by_slot.get(slot(as_trial(cell))))
-        ]
-        if len(trials) == len(cells):
-            merits = [cells[0].metric.merit(t.validation) if t.validation else () for t in trials]
-            choices[place] = Tuning(chosen=trials[merits.index(max(merits))].values, trials=trials)
-    return choices
+        assert cell.tuning
+        found = by_slot[slot(as_trial(cell))]
+        scores = found.best_validation
+        trial = Trial(values=cell.tuning.chosen, status=found.status, validation=scores)
+        rows[slot(cell)].append((cell.metric.merit(scores) if scores else (), trial))
+    return {
+        place: Tuning(
+            chosen=max(row, key=lambda pair: pair[0])[1].values, trials=[t for _, t in row]
+        )
+        for place, row in rows.items()
+    }
 
 
 def winners(candidates: list[Cell], choices: dict[str, Tuning]) -> list[Cell]:
     return [
-        cell.model_copy(update={"tuning": choice})
+        cell.model_copy(update={"tuning": choices[slot(cell)]})
         for cell in candidates
-        if cell.tuning
-        and (choice := choices.get(slot(cell)))
-        and choice.chosen == cell.tuning.chosen
+        if cell.tuning and cell.tuning.chosen == choices[slot(cell)].chosen
     ]
+
+
+def undecided(cell: Cell) -> Outcome | None:
+    """A trial that diverged or did not fit has lost, but one that broke might have won."""
+    for trial in cell.tuning.trials if cell.tuning else ():
+        if trial.status in ("error", "timeout"):
+            values = ", ".join(f"{key}={value}" for key, value in trial.values.items())
+            return Outcome(trial.status, f"in the trial of {values}, which might have won")
+    return None
 
 
 def borrow_weights(cells: list[Cell], store: Store, lender: Store) -> None:

@@ -50,7 +50,7 @@ def load(
     found = [
         (each, record)
         for each, record in trained
-        if task in (None, each.task, each.column)
+        if (task is None or each.is_of(task))
         and model in (None, each.model)
         and seed in (None, each.seed)
         and cell in (None, each.id)

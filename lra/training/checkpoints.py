@@ -134,6 +134,10 @@ def started_from(start: Start, fresh: Weights) -> Weights:
             return array
         if (part == "embedding" or module == "pretraining_head") and not start.takes_embedding:
             return array
+        for extra in (-1, 1) if part == "positions" else ():  # one of the two has a CLS token
+            probe = np.zeros((len(array), array.shape[1] + extra), array.dtype)
+            if (saved := find(path, probe, required=False)) is not probe:
+                return np.concatenate([array[:, :1], saved], axis=1)[:, -array.shape[1] :]
         return find(path, array, required=(kind, part) == ("params", "blocks"))
 
     return jax.tree.map_with_path(choose, (None, fresh))[1]

@@ -1,5 +1,6 @@
 """Checks the examples that a user's code gives, and turns them into what a task stores."""
 
+import math
 import operator
 from collections.abc import Iterable
 from typing import Any
@@ -43,15 +44,15 @@ def split_of(inputs: Iterable[Any], contents: Contents, max_length: int) -> Spli
             documents += [_as_stored(sequence, contents, max_length) for sequence in sequences]
         except (TypeError, ValueError) as error:
             raise ValueError(f"input {number}: {error}") from None
-    if contents.image_side and len({len(document) for document in documents}) > 1:
+    if contents.kind == "image" and len({len(document) for document in documents}) > 1:
         raise ValueError("the images are of different sizes")
     if not documents:
         raise ValueError("there are no inputs")
     numbers = np.arange(len(documents)).reshape(-1, contents.segments)
     offsets = np.cumsum([0, *map(len, documents)])
     plain = contents.model_copy(update={"objective": "classification"})
-    if contents.image_side**2 != len(documents[0]):  # scaled down already
-        plain.image_side = 0
+    if contents.kind == "image":  # it may have been scaled down already
+        plain.image_side = math.isqrt(len(documents[0]))
     return Split(
         np.concatenate(documents), offsets, np.pad(numbers, ((0, 0), (1, 0))), plain, max_length
     )
@@ -65,8 +66,8 @@ def _as_stored(sequence: Any, contents: Contents, max_length: int) -> np.ndarray
     elif contents.token_shift and not isinstance(sequence, str | bytes):
         sequence = _integers(sequence, "tokens").astype(int) - contents.token_shift
     tokens = _tokens(sequence, contents)
-    if contents.image_side and len(tokens) not in (contents.image_side**2, max_length):
-        side = contents.image_side
+    side = contents.image_side or math.isqrt(len(tokens))  # older cells do not state it
+    if contents.kind == "image" and len(tokens) not in (side**2, max_length):
         raise ValueError(f"expected {side} x {side} grey levels, got {len(tokens):,}")
     if contents.whole and len(tokens) > max_length:
         raise ValueError(f"{len(tokens):,} tokens, but the model takes {max_length:,} at most")

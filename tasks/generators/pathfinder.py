@@ -72,15 +72,19 @@ class _Board:
         self.shadows.draw(images, places, self.strokes.shadow[strokes])
 
 
-def draw_images(seed: int, size: int, difficulty: str) -> Generator[tuple[bytes, int], None, None]:
+def draw_images(
+    seed: int, size: int, difficulty: str, shortest: int | None = None
+) -> Generator[tuple[bytes, int], None, None]:
     """An endless stream of (pixels, label) in which the labels alternate."""
-    outlooks = [Outlook(Strokes(size, gap), DASHES[difficulty]) for gap in STYLES[size].gaps]
+    longest = DASHES[difficulty]
+    lengths = range(min(shortest or longest, longest), longest + 1)
+    outlooks = [Outlook(Strokes(size, gap), n) for gap in STYLES[size].gaps for n in lengths]
     workers = min(8, os.cpu_count() or 1)
 
     def draw(number: int) -> Iterator[tuple[bytes, int]]:
         rng = np.random.default_rng([seed, number])
         parts = [_draw(rng, outlook) for outlook in outlooks]
-        # Pairs keep the labels alternating while the gaps are mixed.
+        # Pairs keep the labels alternating while gaps and lengths are mixed.
         pairs = rng.permutation(np.concatenate(parts).reshape(-1, 2, size, size))
         return zip(map(np.ndarray.tobytes, pairs.reshape(-1, size, size)), itertools.cycle((0, 1)))
 

@@ -48,6 +48,7 @@ def test_inputs_become_the_tokens_that_the_task_would_serve():
     assert tokens([("a", "b")], 1, segments=2, **text) == [[[98], [99]]]
     image = {"kind": "image", "vocab_size": 256, "image_side": 2}
     assert tokens([[[0, 10], [20, 30]]], 1, **image) == tokens([[15]], 1, **image) == [[[15]]]
+    assert tokens([[0, 10, 20, 30]], 1, **image | {"image_side": 0}) == [[[15]]]
     for bad, contents in [
         ([""], text),
         ([[0]], text),

@@ -71,6 +71,15 @@ def test_three_intervals_hold_together(seeds, their_first, size, luck, noise):
     assert np.mean(covered) >= 0.93
 
 
+def test_five_seeds_suffice_where_a_model_learns_on_some_seeds_only():
+    rng, wrong = np.random.default_rng(0), []
+    for _ in range(200):
+        solved = rng.random((4, 5, 500)) < rng.choice([0.5, 0.95], (4, 5, 1))
+        intervals = [gap(runs(model), runs(solved[0])).interval(3) for model in solved[1:]]
+        wrong.append(any(low > 0 or high < 0 for low, high in intervals))
+    assert np.mean(wrong) <= 0.05
+
+
 def suite(keep=True):
     """`mine` is right on all that `softmax` is and 1% more, on Text. `local` is far behind."""
     hardness = np.random.default_rng(0).random(5000)
@@ -96,6 +105,7 @@ def test_pairing_finds_a_gain_that_separate_intervals_miss():
     assert verdicts(suite(keep=False))[0]["mine", "Text"] == "unclear (unpaired)"
     one_seed = [record for record in suite() if record.seed == 0]
     assert verdicts(one_seed)[0]["mine", "Text"] == "better (these runs)"
+    assert verdicts([r for r in suite() if r.seed < 3])[0]["local", "Text"] == "worse (few seeds)"
 
 
 def test_lower_is_better_for_a_language_model():

@@ -1,5 +1,6 @@
 """What a reviewer asks for: tuned baselines, equal sizes, and the trained model with its source."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -63,7 +64,9 @@ def test_a_row_with_a_broken_trial_gets_no_winner():
 
     records = [*map(record, grid, [0.5, 0.6, 0.9, 0.7] * 2)]
     records[-1].status = "timeout"
-    (winner,) = tuning.winners(grid, tuning.choose(grid, records))
+    winner, waiting = tuning.winners(grid, tuning.choose(grid, records))
+    assert tuning.undecided(winner) is None
+    assert tuning.undecided(waiting).status == "timeout"
     assert (winner.model, winner.own.dropout, winner.own.learning_rate) == ("softmax", 0.5, 0.1)
 
 
@@ -78,6 +81,7 @@ def test_a_row_with_a_broken_trial_gets_no_winner():
         (["softmax"], {"tune": {"warmup": range(99), "width": range(1, 99)}}, "more than 1,000"),
         (["softmax:dropout=0"], {"tune": {"dropout": [0, 0.1]}}, "has its own dropout"),
         (["none"], {"tune": {"mlp_width": [1]}, "match_parameters": "none"}, "cannot be tuned"),
+        (["none:mlp_width=8"], {"match_parameters": "softmax"}, "has its own mlp_width"),
         (["softmax:start_from=nowhere"], {}, "no trained softmax with seed 0"),
     ],
 )
@@ -121,15 +125,27 @@ def test_a_table_says_where_its_rows_are_not_alike():
     assert "Not of that size: mine (Text -30%)." in notes
 
 
+def test_a_tuned_row_stays_one_beside_an_untuned_one():
+    def tuned(task, rate):
+        trials = [{"values": {"learning_rate": rate}, "status": "ok"}]
+        recipe = {"learning_rate": rate}
+        return train(task=task, recipe=recipe, tuning={"chosen": recipe, "trials": trials})
+
+    plain = [train(task="text"), train(task="image")]
+    (comparison,) = comparisons(plain, [tuned("text", 0.1), tuned("image", 0.3)])
+    assert [model.name for model in comparison.models] == ["softmax", "softmax (tuned=true)"]
+
+
 def test_a_protocol_keeps_its_name_only_while_it_is_followed(tmp_path):
     config = tmp_path / "mine.toml"
-    config.write_text('name = "short"\npreset = "compact"\nsteps = 10')
+    config.write_text('name = "short"\npreset = "compact"\nsteps = 10\ntune.layers = [1, 2]')
 
     def name(overrides=None, **flags):
         return Request(files=load_files([config]), overrides=overrides, **flags).protocol
 
     assert name() == name({"micro_batch": 2, "local.window": 8}) == "short"
-    assert name({"text.steps": 5}) == name(preset="paper") == "short (modified)"
+    changed = [name({"text.steps": 5}), name(preset="paper"), name(tune={"layers": [1, 6]})]
+    assert changed == ["short (modified)"] * 3
     assert captions.setting(*comparisons([train(protocol="short")])).startswith("Protocol: short.")
     for text, message in {'name = "Paper"': "is a preset", 'name = "x"': "starts from"}.items():
         config.write_text(text)
@@ -179,15 +195,18 @@ def test_of_a_script_only_the_definitions_are_kept(tmp_path):
         "import pathlib, jax.numpy as jnp, lra\n"
         "from jax.nn import sigmoid\n"
         "from lra.config.archive import keep_source\n"
-        "x, GAIN = 'a password', 2.0\n"
-        "def gate(x):\n    return GAIN * sigmoid(x)\n"
+        "x, gain, NOTES = 7.0, 5.0, ['a password']\n"
+        "def make(gain):\n"
+        "    def gate(x):\n        return gain * sigmoid(x) if NOTES else x\n"
+        "    return gate\n"
+        "gate = make(2.0)\n"
         "@lra.register_attention('mine')\n"
         "class Mine(lra.Mixer):\n    def mix(self, x, mask):\n        return jnp.sin(gate(x))\n"
         "keep_source(pathlib.Path(), 'mine', Mine)\n"
     )
     subprocess.run([sys.executable, script], cwd=tmp_path, check=True)
     (kept,) = tmp_path.glob("plugins/mine-*/*")
-    assert "password" not in kept.read_text()
+    assert not re.search("password|7.0|5.0", kept.read_text())
     load_plugin(kept)
     layer = lra.make_attention("mine", num_heads=1, head_dim=1, max_length=1)
     assert layer(jax.numpy.zeros((1, 1, 1)), jax.numpy.ones((1, 1), bool)) == pytest.approx(

@@ -1,6 +1,7 @@
 """Tests of minutes, each with a make target of its own."""
 
 import random
+import re
 import subprocess
 import time
 
@@ -41,6 +42,14 @@ def test_a_suite_through_slurm_with_a_job_requeued_midway(bench):
     assert suite.returncode == 0, output
     assert list(pd.read_csv(bench.out / "results.csv")["status"]) == ["ok"] * 3
     assert 0 < max(assert_equals_unbroken(bench, "linear,local,none", flags)) < 20000
+
+
+@pytest.mark.slurm
+def test_trials_run_on_slurm(bench):
+    flags = ["--tune", "learning_rate=1e-3,1e-2", "--executor", "slurm", "--slurm", "time=10"]
+    assert bench.run("none", *flags) == 0
+    assert re.findall(r"Submitted (\d)", bench.output) == ["2", "1"]
+    assert bench.records()["none"].resumed_from_step == 12
 
 
 @pytest.mark.kills

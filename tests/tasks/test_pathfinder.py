@@ -17,9 +17,10 @@ def small_draws(monkeypatch):
     monkeypatch.setattr(generator, "_PIXELS_PER_DRAW", 2**20)
 
 
-def drawn(size, difficulty, count, seed=0):
+def drawn(size, difficulty, count, seed=0, shortest=None):
     pixels, labels = zip(
-        *itertools.islice(generator.draw_images(seed, size, difficulty), count), strict=True
+        *itertools.islice(generator.draw_images(seed, size, difficulty, shortest), count),
+        strict=True,
     )
     return np.frombuffer(b"".join(pixels), np.uint8).reshape(-1, size, size), np.array(labels)
 
@@ -51,6 +52,16 @@ def test_hard_images_have_the_statistics_of_the_original_generator():
 def test_harder_images_have_longer_paths(size):
     ink = [np.mean(drawn(size, difficulty, 30)[0] > 60) for difficulty in generator.DASHES]
     assert ink[0] < ink[1] < ink[2]
+
+
+def test_mixed_lengths_lie_between_their_ends_and_say_nothing_of_the_label(monkeypatch):
+    monkeypatch.setitem(generator.STYLES, 32, generator.STYLES[32]._replace(distractor_dashes=0))
+    short, long, mixed = (
+        drawn(32, difficulty, 600, shortest=shortest)[0].mean(axis=(1, 2))
+        for difficulty, shortest in [("trivial", None), ("easy", None), ("easy", 3)]
+    )
+    assert mixed.mean() == pytest.approx((short.mean() + long.mean()) / 2, rel=0.1)
+    assert mixed[::2].mean() == pytest.approx(mixed[1::2].mean(), rel=0.03)
 
 
 def test_the_outlook_is_the_share_of_unsteered_paths_that_survive(monkeypatch):

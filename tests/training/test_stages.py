@@ -2,16 +2,20 @@
 
 import math
 
+import jax
 import numpy as np
 import pytest
 
 from lra import InputError
+from lra.cell import Start
 from lra.config.request import Request
 from lra.suite.plan import plan
+from lra.training.batches import Layout
+from lra.training.checkpoints import Checkpoints, History, Snapshot, started_from
 from lra.training.loop import Training
 from lra.training.session import Session
 from lra.training.steps import Steps
-from tests.building import parts_of
+from tests.building import Built, parts_of
 
 SETTINGS = {"layers": 1, "width": 8, "qkv_width": 8, "mlp_width": 8, "max_length": 40}
 SETTINGS |= {"steps": 12, "batch_size": 4, "evaluations": 12, "pooling": "cls"}
@@ -53,6 +57,26 @@ def test_each_stage_gets_its_data_and_a_broken_run_equals_an_unbroken_one(tmp_pa
             Training(session, tmp_path / "broken").run(0, interrupt)
     resumed = Training(session, tmp_path / "broken").run(math.inf, lambda _: None)
     assert (resumed.resumed_from_step, resumed.curve, resumed.test) == (7, whole.curve, whole.test)
+
+
+@pytest.mark.parametrize("pooling", ["cls", "mean"])
+def test_a_start_takes_what_fits_and_keeps_positions_on_their_tokens(tmp_path, pooling):
+    def state(pooling, offset):
+        built = Built("linear", max_length=5, layers=1, width=4, qkv_width=4, pooling=pooling)
+        return jax.tree.map(lambda x: x + offset, built.steps(Layout(1)).initial_state(0))
+
+    saved, fresh = state(pooling, 1), state({"cls": "mean", "mean": "cls"}[pooling], 0).weights
+    checkpoints = Checkpoints(tmp_path / "checkpoints")
+    checkpoints.latest = Snapshot(saved, saved.weights, History())
+    checkpoints.save()
+    taken = started_from(Start(tmp_path, takes_embedding=True, takes_head=False), fresh).params
+    source = saved.weights.params["encoder"]
+    for part in ("blocks", "embedding"):
+        jax.tree.map(np.testing.assert_array_equal, taken["encoder"][part], source[part])
+    jax.tree.map(np.testing.assert_array_equal, taken["head"], fresh.params["head"])
+    np.testing.assert_array_equal(
+        taken["encoder"]["positions"][:, -5:], source["positions"][:, -5:]
+    )
 
 
 @pytest.mark.parametrize(

@@ -270,6 +270,8 @@ def _fairness_notes(comparison: Comparison) -> list[str]:
                 f"Tuned on validation over {grid}" if grid else "Not tuned",
                 lambda c, m, grid=grid: "" if tuning.grid(c.runs[m][0]) == grid else None,  # type: ignore[misc]
             )
+    if any(len(runs) > 1 and runs[0].tuning and runs[0].seed == 0 for runs in cells):
+        notes.append("Seed 0 is the best of its trials, which can flatter a mean.")
     if likes := sorted({runs[0].sizing.row for runs in cells if runs[0].sizing}):
         names = {model.label: model.name for model in comparison.models}
         like = " or ".join(names.get(label, printable(label)) for label in likes)

@@ -30,8 +30,8 @@ class Gap:
         return fmean(self.ours.values()) - fmean(self.theirs.values())
 
     @property
-    def covers_seeds(self) -> bool:
-        return min(len(self.ours), len(self.theirs)) > 1
+    def seeds(self) -> int:
+        return min(len(self.ours), len(self.theirs))
 
     def interval(self, comparisons: int) -> tuple[float, float]:
         """Of which this many hold together 95 times in 100 (Bonferroni)."""

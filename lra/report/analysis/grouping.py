@@ -219,14 +219,26 @@ class _Rows:
 
 
 def _traits(record: Record) -> dict[str, Any]:
-    # With a space, so that no option can have this name.
-    return own_recipe(record) | record.options | {"attention name": record.attention}
+    # With a space, so that no option can have these names.
+    chosen = {f"chosen {key}": record.own_settings.get(key) for key in _chosen(record)}
+    return _stated(record) | chosen | record.options | {"attention name": record.attention}
+
+
+def _chosen(record: Record) -> list[str]:
+    """What was chosen for each task anew, and so does not tell a row from its untuned twin."""
+    return [*(record.tuning.chosen if record.tuning else ()), *["mlp_width"] * bool(record.sizing)]
+
+
+def _stated(record: Record) -> dict[str, Any]:
+    recipe = {key: value for key, value in own_recipe(record).items() if key not in _chosen(record)}
+    how = {"tuned": bool(record.tuning), "sized_like": record.sizing and record.sizing.row}
+    return recipe | {key: value for key, value in how.items() if value}
 
 
 def _varying(records: Sequence[Record]) -> set[str]:
     """An option that a record lacks did not exist yet. A recipe that it lacks is the shared one."""
     values: dict[str, set[str]] = defaultdict(set)
-    shared = {key: None for record in records for key in own_recipe(record)}
+    shared = {key: None for record in records for key in _stated(record)}
     for record in records:
         traits = _traits(record)
         for key in shared | traits:

@@ -6,6 +6,8 @@ from lra.report.analysis.differences import Gap, gaps
 from lra.report.document import Block, Entry, Heading, Table, plural
 from lra.report.tables.entries import model_table
 
+_ENOUGH_SEEDS = 5
+
 
 def difference_tables(comparison: Comparison, baseline: Model) -> list[Table]:
     """One, or none if the baseline has nothing to be compared with."""
@@ -34,10 +36,15 @@ def difference_tables(comparison: Comparison, baseline: Model) -> list[Table]:
     headings = map(Heading, ["Task", "Difference", "Low", "High", "Seeds", "Verdict"])
     title = f"Differences from {baseline.name}"
     table = model_table(comparison, "differences", title, description, headings, [Block(rows)])
-    if not all(gap.covers_seeds for gap in found):
+    if any(gap.seeds == 1 for gap in found):
         table.notes.append(
             "These runs: with one seed the interval is about these very weights. Another seed may "
             "well reverse the verdict."
+        )
+    if any(1 < gap.seeds < _ENOUGH_SEEDS for gap in found):
+        table.notes.append(
+            "Few seeds: the interval holds only if scores are roughly normal over seeds, and not "
+            "for a model that learns on some seeds and fails on others."
         )
     if not all(gap.is_paired for gap in found):
         table.notes.append(
@@ -50,7 +57,8 @@ def difference_tables(comparison: Comparison, baseline: Model) -> list[Table]:
 def _figures(gap: Gap, column: Column, comparisons: int) -> list[Entry]:
     low, high = gap.interval(comparisons)
     verdict = "unclear" if low <= 0 <= high else "better" if column.sign * low > 0 else "worse"
-    limits = ["these runs"] * (not gap.covers_seeds) + ["unpaired"] * (not gap.is_paired)
+    limits = ["these runs" if gap.seeds == 1 else "few seeds"] * (gap.seeds < _ENOUGH_SEEDS)
+    limits += ["unpaired"] * (not gap.is_paired)
     numbers = [
         f"{100 * value:.2f}" if column.metric.is_share else f"{value:.3f}"
         for value in (gap.value, low, high)
