@@ -96,8 +96,12 @@ class Settings(Execution, Recipe, Protocol):
     @property
     def stage_ends(self) -> list[int]:
         """The steps at which pretraining, each part of the curriculum, and the task itself end."""
-        shares = [self.pretraining, *(float(each.partition(":")[0]) for each in self.curriculum)]
-        return [*(round(self.steps * done) for done in itertools.accumulate(shares)), self.steps]
+        ends = (round(self.steps * done) for done in itertools.accumulate(self._stage_shares))
+        return [*(min(end, self.steps - 1) for end in ends), self.steps]
+
+    @property
+    def _stage_shares(self) -> list[float]:
+        return [self.pretraining, *(float(each.partition(":")[0]) for each in self.curriculum)]
 
     @pydantic.model_validator(mode="after")
     def _fits_together(self) -> Self:
@@ -107,7 +111,7 @@ class Settings(Execution, Recipe, Protocol):
             raise ValueError(
                 f"batch_size={self.batch_size} is no multiple of devices={self.devices}"
             )
-        if self.stage_ends[-2] >= self.steps:
+        if round(sum(self._stage_shares), 9) >= 1:
             raise ValueError("pretraining and curriculum leave no step for the task itself")
         size = self.layers * self.width * (4 * self.qkv_width + 2 * self.mlp_width)
         if size > MAX_BLOCK_PARAMETERS:

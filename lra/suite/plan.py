@@ -189,7 +189,14 @@ def _data(
         path = ensure_prepared(column.task, options, data_dir, max_length=length, offline=offline)
         return open_dataset(path.resolve(), length)
 
-    dataset, *stages = map(prepared, [column, *curriculum_of(column, settings)])
+    dataset = prepared(column)
+    try:
+        stages = [*map(prepared, curriculum_of(column, settings))]
+    except InputError as error:
+        raise InputError(
+            f"In a stage of {column.task}.curriculum, whose own options win: {error}\n"
+            f"To train without stages: --set '{column.task}.curriculum=[]'"
+        ) from None
     inputs, *others = (Inputs(**dict(each.contents)) for each in (dataset, *stages))
     kinds = {(i.tokens, i.num_classes, i.segments, i.objective) for i in (inputs, *others)}
     if len(kinds) > 1:

@@ -60,7 +60,7 @@ def choose_layout(
     max_lanes = cores if platform == "cpu" and settings.devices == 1 else 1
     wanted = micro_batch or settings.micro_batch
     if wanted is None and platform == "cpu":
-        wanted = _largest_divisor(per_device, max_lanes)  # one example stays in a core's cache
+        wanted = max_lanes  # one example stays in a core's cache; fillers top up the last round
     size = min(wanted, per_device) if isinstance(wanted, int) else per_device
     lanes = _largest_divisor(size, max_lanes)
     return Layout(settings.batch_size, settings.devices, lanes, size // lanes)

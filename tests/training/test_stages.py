@@ -84,6 +84,7 @@ def test_a_start_takes_what_fits_and_keeps_positions_on_their_tokens(tmp_path, p
     [
         (["0.75:max_tokens=30"], "no step for the task itself"),
         (["0.1:max_token=30"], "Did you mean 'listops.max_tokens'?"),
+        (["0.1:min_tokens=50:max_tokens=60"], "To train without stages"),
         (["max_tokens=30"], "curriculum="),
     ],
 )

@@ -97,7 +97,7 @@ def test_buckets_follow_the_data():
     ("settings", "platform", "expected"),
     [
         ({}, "cpu", (1, 2, 1)),
-        ({"batch_size": 7}, "cpu", (1, 1, 1)),
+        ({"batch_size": 7}, "cpu", (1, 2, 1)),
         ({"micro_batch": 1}, "cpu", (1, 1, 1)),
         ({"micro_batch": "batch"}, "cpu", (1, 2, 16)),
         ({}, "gpu", (1, 1, 32)),
@@ -107,3 +107,9 @@ def test_buckets_follow_the_data():
 def test_layout(settings, platform, expected):
     layout = choose_layout(Settings(**{"max_length": 4096} | settings), platform, cores=2)
     assert (layout.devices, layout.lanes, layout.per_lane) == expected
+
+
+@pytest.mark.parametrize(("cores", "rounds"), [(6, 6), (12, 3), (64, 1)])
+def test_every_core_has_work(cores, rounds):
+    layout = choose_layout(Settings(max_length=8), "cpu", cores)
+    assert (layout.lanes, layout.rounds) == (min(cores, 32), rounds)
