@@ -37,7 +37,7 @@ def shares(cell: Cell, inference: bool) -> list[float]:
     session = Session(cell, Part.named(cell.parts))
     call, compiled = session.repeatable_step(training=not inference)
     operations = set(re.findall(r"%([\w.-]+) = ", compiled.as_text()))
-    timing.steady_rate(call, 1)  # as a warm-up
+    timing.steady_rate(call, patient=False)  # as a warm-up
     with tempfile.TemporaryDirectory() as folder:
         with jax.profiler.trace(folder):
             timing.timed(call, 3)

@@ -159,6 +159,7 @@ class Rate(_Part):
 
     mean: float = Field(gt=0)
     spread: float | None = None  # None after a single window
+    estimated: bool = False  # from processor time, as other programs never left the cores free
 
 
 class Band(_Part):

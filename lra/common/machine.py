@@ -5,6 +5,7 @@ import os
 import platform
 import re
 import subprocess
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -69,3 +70,17 @@ def kernel_oom_kills() -> int:
     """How many processes the kernel has killed for memory since it started."""
     found = re.search(r"^oom_kill (\d+)$", _read(Path("/proc/vmstat")), re.MULTILINE)
     return int(found[1]) if found else 0
+
+
+def seconds_waited() -> float:
+    """How long this process's threads have been ready to run, but without a core. 0 off Linux."""
+    counts = (_read(path).split() for path in Path("/proc/self/task").glob("*/schedstat"))
+    return sum(int(each[1]) for each in counts if each) / 1e9
+
+
+def seconds_of_others() -> float:
+    """A clock that runs while another process has one of this one's cores."""
+    allowed = allowed_cpus()
+    cores = [each for cpu, each in enumerate(psutil.cpu_times(percpu=True)) if cpu in allowed]
+    idle = sum(each.idle + getattr(each, "iowait", 0) for each in cores)
+    return len(cores) * time.perf_counter() - idle - time.process_time()

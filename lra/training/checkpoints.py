@@ -19,8 +19,8 @@ from lra.common.errors import InputError
 from lra.migration import format1
 from lra.models.core.functional import Weights
 from lra.records import CurvePoint, Metric
+from lra.training.meter import Meter
 from lra.training.steps import TrainState
-from lra.training.timing import Meter
 
 FORMAT_VERSION = 2
 

@@ -15,13 +15,14 @@ from lra.records import CurvePoint, Figures, Rate, Score
 from lra.tasks import Split
 from lra.training.batches import Batch, prefetch, training_indices
 from lra.training.checkpoints import Checkpoints, CurveWriter, History, Snapshot, started_from
+from lra.training.meter import Meter
 from lra.training.objectives import Tally
 from lra.training.runtime import describe_device
 from lra.training.session import Session, Stage
-from lra.training.timing import Meter, calls_per_window, steady_rate, timed
+from lra.training.timing import Call, calls_per_window, steady_rate, timed
 
-# The host looks at the device this often. It is also the most work that a stop can lose.
-_WINDOW_SECONDS = 2.0
+# The host copies the state this often. It is also the most work that a stop can lose.
+_STRETCH_SECONDS = 2.0
 
 
 class TiedToLength(InputError):
@@ -48,7 +49,7 @@ class Training:
         self._state, self._stages = steps.place(self._host), session.stages()
         # All now, so that a stage that does not fit is found before any has run.
         self._train_steps = {
-            stage.end: session.compile(stage.steps.train, self._state, self._batch(stage, 0))
+            stage.end: session.compile(stage.steps.train, self._state, self._batch(stage, 0)[0])
             for stage in self._stages
         }
         self._score_step = session.compile(steps.score, self._state.weights)
@@ -93,25 +94,28 @@ class Training:
 
     def _train(self, checkpoint_seconds: float, on_progress: Callable[[int], None]) -> None:
         settings, step = self._settings, self._resumed_from
-        size, count = settings.batch_size, settings.evaluations
+        count, lanes = settings.evaluations, self._session.steps.layout.shards
         validations = {-(-settings.steps * (n + 1) // count) for n in range(count)}
         curves = CurveWriter(self._folder, step) if jax.process_index() == 0 else None
         end, saved_at = step, time.monotonic()
         while step < settings.steps:
             if is_warm_up := step == end:
                 stage = next(stage for stage in self._stages if stage.end > step)
-                advance, end, window = self._stepper(stage, range(step, stage.end)), stage.end, 1
-            window = min(window, min(at for at in (*validations, end) if at > step) - step)
-            loss_before = float(self._host.loss_sum)
-            seconds, _ = timed(advance, window)
-            if not is_warm_up and end == settings.steps:  # the rate is that of the task itself
-                self._history.meter.add(window * size, seconds)
-            step += window
+                advance, end = self._stepper(stage, range(step, stage.end)), stage.end
+                stretch = calls = 1
+            stretch = min(stretch, min(at for at in (*validations, end) if at > step) - step)
+            loss_before, seconds = float(self._host.loss_sum), 0.0
+            for done in range(0, stretch, calls):
+                window, _ = timed(advance, min(calls, stretch - done), lanes)
+                seconds += window.seconds
+                if not is_warm_up and end == settings.steps:  # the rate is that of the task itself
+                    self._history.meter.add(window)
+            step += stretch
             self._host = jax.tree.map(np.array, self._state)
             watched = jax.tree.leaves((self._host.loss_sum, self._host.weights.params))
             if not all(np.isfinite(leaf).all() for leaf in watched):
                 raise FloatingPointError(f"the loss or the weights are not finite by step {step}")
-            values = {"train/loss": (float(self._host.loss_sum) - loss_before) / window}
+            values = {"train/loss": (float(self._host.loss_sum) - loss_before) / stretch}
             if step in validations:
                 values |= self._validate(step)
             if curves:
@@ -122,28 +126,31 @@ class Training:
                 self.checkpoints.save()
                 saved_at = time.monotonic()
             on_progress(step)
-            window = max(2, calls_per_window(seconds / window, _WINDOW_SECONDS))
+            calls = calls_per_window(seconds / stretch)
+            stretch = max(2, calls_per_window(seconds / stretch, _STRETCH_SECONDS))
 
-    def _batch(self, stage: Stage, step: int) -> Batch:
+    def _batch(self, stage: Stage, step: int) -> tuple[Batch, np.ndarray]:
         seed, size = self._session.cell.seed, self._settings.batch_size
         indices = training_indices(step, size, len(stage.split), seed)
-        return stage.steps.load(stage.objective.examples(stage.split, indices, (seed, step + 1)))
+        examples = stage.objective.examples(stage.split, indices, (seed, step + 1))
+        return stage.steps.load(examples), examples.lengths
 
-    def _stepper(self, stage: Stage, steps: Iterable[int]) -> Callable[[], Any]:
+    def _stepper(self, stage: Stage, steps: Iterable[int]) -> Call:
         """A function that takes the next of these steps."""
         compiled = self._train_steps[stage.end]
         batches = prefetch(functools.partial(self._batch, stage), steps)
 
-        def advance() -> Any:
-            self._state = compiled(self._state, next(batches))
-            return self._state
+        def advance() -> tuple[Any, np.ndarray]:
+            batch, lengths = next(batches)
+            self._state = compiled(self._state, batch)
+            return self._state, lengths
 
         return advance
 
     def _rate_of_spare_steps(self) -> Rate | None:
         """For a run that had too few steps left to time on this hardware. They change no result."""
         advance = self._stepper(self._stages[-1], itertools.count())
-        return steady_rate(advance, self._settings.batch_size)[0]
+        return steady_rate(advance, self._session.steps.layout.shards, patient=False)[0]
 
     def _validate(self, step: int) -> dict[str, float]:
         session, curve = self._session, self._history.curve
@@ -174,24 +181,27 @@ def score(session: Session, step: Any, weights: Any, split: Split) -> tuple[Scor
 
     def load(part: np.ndarray) -> tuple[Any, ...]:
         examples = objective.examples(split, part)
-        return session.steps.load(examples), examples.targets >= 0, objective.distances(split, part)
+        about = examples.targets >= 0, objective.distances(split, part)
+        return session.steps.load(examples), examples.lengths, *about
 
     batches, results = prefetch(load, parts), []
     meter, tally = Meter(), Tally(objective.metric.name)
 
-    def advance() -> Any:
-        batch, *about = next(batches)
+    def advance() -> tuple[Any, np.ndarray]:
+        batch, lengths, *about = next(batches)
         results.append((step(weights, batch), *about))
-        return results[-1][0]
+        return results[-1][0], lengths
 
-    windows = [1, *(len(w) for w in np.array_split(range(1, len(parts)), 5) if len(w))]
-    for index, count in enumerate(windows):
-        seconds, _ = timed(advance, count)
-        if index:
-            meter.add(count * size, seconds)
+    left, calls = len(parts), 1
+    while left:
+        window, _ = timed(advance, calls, session.steps.layout.shards)
+        if left < len(parts):
+            meter.add(window)
         for result in jax.device_get(results):
             tally.add(*result)
         results.clear()
+        left -= calls
+        calls = min(left, calls_per_window(window.seconds / calls))
     return tally.score().model_copy(
         update={"per_example": tally.per_example(indices)}
     ), meter.rate()
@@ -201,8 +211,9 @@ def rate_of_one_batch(session: Session, step: Any, weights: Any, split: Split) -
     """For a split too small to time in passing: its examples, repeated to fill a batch."""
     size = session.settings.batch_size
     indices = np.resize(_sample(session, split), size)
-    batch = session.steps.load(session.objective.examples(split, indices))
-    return steady_rate(lambda: step(weights, batch), size)[0]
+    examples = session.objective.examples(split, indices)
+    batch, lanes = session.steps.load(examples), session.steps.layout.shards
+    return steady_rate(lambda: (step(weights, batch), examples.lengths), lanes, patient=False)[0]
 
 
 def _sample(session: Session, split: Split) -> np.ndarray:

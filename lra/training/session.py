@@ -1,7 +1,7 @@
 """One cell's model on its devices: built, compiled within the memory limit, and timed."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -19,7 +19,7 @@ from lra.tasks import Split, open_dataset
 from lra.training.batches import Batch, choose_buckets, choose_layout
 from lra.training.objectives import Objective, Pretraining, objective_for
 from lra.training.steps import Steps
-from lra.training.timing import steady_rate
+from lra.training.timing import Call, steady_rate
 
 
 class OverLimit(MemoryError):
@@ -109,22 +109,24 @@ class Session:
         """
         return xla.compiled_bytes(compiled) * self.steps.layout.lanes
 
-    def repeatable_step(self, *, training: bool) -> tuple[Callable[[], Any], Any]:
+    def repeatable_step(self, *, training: bool) -> tuple[Call, Any]:
         """A function that takes a step on unpadded random tokens, and the program that it runs."""
         batch, state = self._random_batch(), self.steps.initial_state(self.cell.seed)
         state = self.steps.place(state if training else state.weights)
         compiled = self.compile(self.steps.train if training else self.steps.score, state)
+        lengths = np.full((self.settings.batch_size, 1), self.settings.max_length)
 
-        def train() -> Any:
+        def call() -> tuple[Any, np.ndarray]:
             nonlocal state
-            state = compiled(state, batch)
-            return state
+            result = compiled(state, batch)
+            state = result if training else state
+            return result, lengths
 
-        return train if training else lambda: compiled(state, batch), compiled
+        return call, compiled
 
     def time_step(self, *, training: bool) -> Figures:
         call, compiled = self.repeatable_step(training=training)
-        rate, last = steady_rate(call, self.settings.batch_size)
+        rate, last = steady_rate(call, self.steps.layout.shards)
         if not np.isfinite(last.loss_sum if training else last["loss"]).all():
             raise FloatingPointError("the loss is not finite")
         memory = self.peak_memory(compiled)

@@ -1,58 +1,49 @@
-"""Examples per second, from windows of work that each end when the device has finished."""
+"""Timing calls, in windows that each end when the device has finished."""
 
-import math
 import time
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
-import pydantic
 from jax.experimental import multihost_utils
 
+from lra.common.machine import seconds_of_others, seconds_waited, usable_cores
 from lra.records import Rate
+from lra.training.meter import ENOUGH_WINDOWS, Meter, Window
 
-_WINDOW_SECONDS = 0.4
-_SLOW_CALL_SECONDS = 3  # one such call is warm-up enough
+# Starts a step. Gives its result, and the lengths of its examples as [examples, segments].
+Call = Callable[[], tuple[Any, np.ndarray]]
+
+WINDOW_SECONDS = 0.2  # short enough to fit between another program's bursts
+_WARM_UP_SECONDS = 1
+_WANTED_WINDOWS = 5
+_LEAST_SECONDS, _MOST_SECONDS = 2, 12
 # With 32 calls queued, XLA's CPU runtime parks its threads, and lanes then wait for ever to sum.
 _MAX_IN_FLIGHT = 16
 
 
-class Meter(pydantic.BaseModel):
-    """Running sums, so that a run of days keeps four numbers."""
-
-    windows: int = 0
-    examples: int = 0
-    seconds: float = 0
-    squares: float = 0  # of each window's rate, weighted by its seconds
-
-    def add(self, examples: int, seconds: float) -> None:
-        self.windows += 1
-        self.examples += examples
-        self.seconds += seconds
-        self.squares += examples**2 / seconds
-
-    def rate(self) -> Rate | None:
-        if not self.windows:
-            return None
-        mean = self.examples / self.seconds
-        if self.windows == 1:
-            return Rate(mean=mean)
-        variance = max(self.squares / self.seconds - mean**2, 0) * self.windows / (self.windows - 1)
-        return Rate(mean=mean, spread=math.sqrt(variance))
-
-
-def timed(call: Callable[[], Any], times: int) -> tuple[float, Any]:
-    """Seconds until the last of several calls has finished on the device, and its result."""
-    start = time.perf_counter()
+def timed(call: Call, times: int, lanes: int = 1) -> tuple[Window, Any]:
+    """Until the last of several calls has finished on the device, and its result."""
+    batches = []
+    clocks = time.perf_counter, time.process_time, seconds_waited, seconds_of_others
+    started = [clock() for clock in reversed(clocks)][::-1]  # reading the last two takes time
     for done in range(1, times + 1):
-        result = call()
+        result, batch = call()
+        batches.append(batch)
         if done == times or done % _MAX_IN_FLIGHT == 0:
             jax.block_until_ready(result)
-    return time.perf_counter() - start, result
+    seconds, worked, waited, of_others = np.subtract(
+        [clock() for clock in clocks], started
+    ).tolist()
+    # Our threads also wait for each other, and an accelerator works on while they do.
+    waited = min(waited, of_others) if jax.default_backend() == "cpu" else 0
+    lengths = np.concatenate(batches).astype(float)
+    work = len(lengths), float(lengths.sum()), float(np.square(lengths).sum())
+    return Window(*work, seconds, waited, worked / min(lanes, usable_cores())), result
 
 
-def calls_per_window(seconds_per_call: float, window_seconds: float) -> int:
+def calls_per_window(seconds_per_call: float, window_seconds: float = WINDOW_SECONDS) -> int:
     return agreed(max(1, min(1000, round(window_seconds / seconds_per_call))))
 
 
@@ -63,17 +54,22 @@ def agreed(count: int) -> int:
     return int(multihost_utils.broadcast_one_to_all(np.int32(count)))
 
 
-def steady_rate(call: Callable[[], Any], examples: int) -> tuple[Rate | None, Any]:
-    """The rate over five windows of about 0.4 s, or over three slow calls, and the last result."""
-    per_call, _ = timed(call, 1)
-    # The next few calls are slow too, until each of XLA's threads has touched its own memory.
-    warmed = per_call if per_call > _SLOW_CALL_SECONDS else 0.0
-    while agreed(warmed < 1):
-        calls = calls_per_window(per_call, _WINDOW_SECONDS)
-        seconds, _ = timed(call, calls)
-        per_call, warmed = seconds / calls, warmed + seconds
-    meter, calls = Meter(), calls_per_window(per_call, _WINDOW_SECONDS)
-    for _ in range(agreed(3 if per_call > 1 else 5)):
-        seconds, result = timed(call, calls)
-        meter.add(calls * examples, seconds)
+def steady_rate(call: Call, lanes: int = 1, *, patient: bool = True) -> tuple[Rate | None, Any]:
+    """The rate after a warm-up, and the last result. `patient` goes on until windows agree."""
+    calls, warmed = 1, 0.0
+    # The first few calls are slow, until each of XLA's threads has touched its own memory.
+    while agreed(warmed < _WARM_UP_SECONDS):
+        window, _ = timed(call, calls)
+        calls, warmed = calls_per_window(window.seconds / calls), warmed + window.seconds
+    meter, spent = Meter(), 0.0
+
+    def is_done() -> bool:
+        if len(meter.timed) < ENOUGH_WINDOWS or spent < _LEAST_SECONDS:
+            return False
+        return not patient or spent >= _MOST_SECONDS or meter.agreeing() >= _WANTED_WINDOWS
+
+    while not agreed(is_done()):
+        window, result = timed(call, calls, lanes)
+        meter.add(window)
+        spent += window.seconds
     return meter.rate(), result

@@ -163,6 +163,9 @@ def test_an_unsteady_timing_is_named():
     assert tables([timed("a", 10)])["task-speed"].notes == []
     (note,) = tables([timed("a", 10), timed("b", 11)])["task-speed"].notes
     assert note.endswith("may be too low: b (Text).")
+    crowded = train("c", eval_rate={"mean": 100, "spread": 1, "estimated": True})
+    (note,) = tables([timed("a", 10), crowded])["task-speed"].notes
+    assert note.endswith("from processor time: c (Text).")
 
 
 def test_a_label_alone_does_not_make_a_baseline():

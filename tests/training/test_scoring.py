@@ -5,6 +5,8 @@ import pytest
 
 from lra.common.settings import Inputs
 from lra.training import loop
+from lra.training.batches import Layout
+from lra.training.meter import Window
 from lra.training.objectives import Tally, objective_for
 
 
@@ -14,24 +16,24 @@ def objective(name):
 
 @pytest.mark.parametrize(("examples", "rate"), [(17, 16), (32, 16), (300, 16), (5, None)])
 def test_every_example_counts_and_only_full_batches_are_timed(examples, rate, monkeypatch):
-    def a_second_each(call, times):
-        return float(times), [call() for _ in range(times)][-1]
+    def a_hundredth_each(call, times, lanes):
+        count = sum(len(call()[1]) for _ in range(times))
+        return Window(count, count, count, times / 100), None
 
     def step(weights, batch):
         seen.extend(batch.targets[:, 0])
         return {"loss": batch.targets, "accuracy": batch.targets % 2}
 
-    monkeypatch.setattr(loop, "timed", a_second_each)
+    monkeypatch.setattr(loop, "timed", a_hundredth_each)
     seen, settings = [], SimpleNamespace(batch_size=16, eval_examples=None)
-    session = SimpleNamespace(
-        settings=settings, objective=objective("classification"), load=lambda batch: batch
-    )
+    steps = SimpleNamespace(load=lambda batch: batch, layout=Layout(16))
+    session = SimpleNamespace(settings=settings, objective=objective("classification"), steps=steps)
     every = np.arange(examples)
     split = SimpleNamespace(sample=lambda _: every, labels=every, lengths=every, batch=np.array)
     score, found = loop.score(session, step, None, split)
     assert sorted(seen) == list(every)
     assert (score.examples, score.values["accuracy"]) == (examples, examples // 2 / examples)
-    assert (found and found.mean) == rate
+    assert (found and found.mean / 100) == pytest.approx(rate)
 
 
 def test_the_standard_error_is_the_spread_over_test_sets_though_targets_depend_on_each_other():

@@ -17,7 +17,7 @@ from lra.report.analysis.comparison import (
     protocol_name,
     shared_settings,
 )
-from lra.report.analysis.measures import Measure, inference_status, rate
+from lra.report.analysis.measures import PHASES, Measure, inference_status, rate
 from lra.report.document import (
     NO_VALUE,
     assignments,
@@ -177,8 +177,12 @@ def timing_notes(comparison: Comparison) -> list[str]:
         unsteady = speed.value and (speed.spread or 0) > _MAX_STEADY_SPREAD * speed.value
         return "" if unsteady else None
 
-    warning = f"Training speed varied by over {_MAX_STEADY_SPREAD:.0%}, and may be too low"
-    return _name_cells(comparison, warning, wavered)
+    def estimated(column: Column, model: Model) -> str | None:
+        return "" if any(rate(column, model, phase).is_estimate for phase in PHASES) else None
+
+    unsteady = f"Training speed varied by over {_MAX_STEADY_SPREAD:.0%}, and may be too low"
+    crowded = "Other programs held the cores throughout, so a speed is from processor time"
+    return _name_cells(comparison, unsteady, wavered) + _name_cells(comparison, crowded, estimated)
 
 
 def model_notes(comparison: Comparison, *, with_recipes: bool = True) -> list[str]:
