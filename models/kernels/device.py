@@ -4,14 +4,25 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+_other_platform: str | None = None
+
 
 def platform() -> str:
-    return jax.default_backend()
+    return _other_platform or jax.default_backend()
 
 
-def tile_scores() -> int:
-    """Scores computed at a time: what stays in one CPU core's cache, or what fills a GPU."""
-    return 2**17 if platform() == "cpu" else 2**26
+def compile_for(other: str) -> None:
+    """From now on, though JAX runs on another."""
+    global _other_platform
+    _other_platform = other
+
+
+def tile_scores(*, gathered: bool = False) -> int:
+    """Scores computed at a time: what stays in one CPU core's cache, or what fills a GPU.
+
+    A tile whose keys are gathered also holds copies of them, their values and both gradients.
+    """
+    return 2**17 if platform() == "cpu" else 2**23 if gathered else 2**26
 
 
 def alignment() -> int:
@@ -19,9 +30,9 @@ def alignment() -> int:
     return 1 if platform() == "cpu" else 16
 
 
-def min_queries() -> int:
-    """The fewest queries in a block of full attention, below which its products run slowly."""
-    return 64 if platform() == "cpu" else 512
+def tile_side() -> int:
+    """The fewest queries or keys in a tile of full attention. Narrower products run slowly."""
+    return 256 if platform() == "cpu" else 1024
 
 
 def cudnn_applies(q: Array, has_dropout: bool) -> bool:

@@ -1,7 +1,10 @@
 """Attention whose weights are products of features, φ(q)·φ(k), in time linear in the length."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from lra.models.kernels.precision import product, wide
@@ -13,8 +16,13 @@ Sums = tuple[Float[Array, "batch heads head_dim length"], Float[Array, "batch he
 _CHUNK = 64
 
 
+@jax.custom_jvp
 def elu_plus_one(x: Array) -> Array:
-    return jnp.exp(jnp.minimum(x, 0)) + jnp.maximum(x, 0)
+    return jax.lax.optimization_barrier(jnp.exp(jnp.minimum(x, 0)) + jnp.maximum(x, 0))
+
+
+# From the result, so that the exponential need not be stored beside it.
+elu_plus_one.defjvps(lambda tangent, result, _: tangent * jnp.minimum(result, 1))
 
 
 def weighted_sums(q: Features, k: Features, v: Heads, mask: Mask, *, causal: bool) -> Sums:
@@ -23,7 +31,7 @@ def weighted_sums(q: Features, k: Features, v: Heads, mask: Mask, *, causal: boo
     On padding `k` may hold any finite values.
     """
     if causal:
-        return causal_sums(q, k, v, mask, jnp.zeros_like(wide(k[:, :, 0])))
+        return causal_sums(q, k, v, mask)
     state = product("bhdn,bhfn->bhdf", _with_ones(v, mask), k, v.dtype)
     return _split(product("bhdf,bhfn->bhdn", state, q, v.dtype))
 
@@ -39,39 +47,40 @@ def _split(sums: Array) -> Sums:
 
 
 def causal_sums(
-    q: Features, k: Features, v: Heads, mask: Mask, log_scale: Float[Array, "batch heads length"]
+    q: Features,
+    k: Features,
+    v: Heads,
+    mask: Mask,
+    log_scale: Float[Array, "batch heads length"] | None = None,
 ) -> Sums:
-    """The causal sums for wᵢⱼ = qᵢ·kⱼ·exp(log_scaleⱼ - the largest log_scale up to i).
+    """The causal sums for wᵢⱼ = qᵢ·kⱼ, times exp(log_scaleⱼ - the largest log_scale up to i).
 
     Weights are formed within a chunk; earlier chunks enter through their running sum.
     """
-    length, dtype = v.shape[2], v.dtype
+    length, dtype, is_seen = v.shape[2], v.dtype, np.tri(_CHUNK, dtype=bool).T
 
     def chunks(x: Array) -> Array:
         x = pad_to_multiple(x, _CHUNK, -1)
         return jnp.moveaxis(x.reshape(*x.shape[:-1], -1, _CHUNK), -2, 0)
 
-    def step(carry: tuple[Array, Array], chunk: tuple[Array, ...]) -> tuple[tuple, Array]:
-        state, earlier_peak = carry
-        q, k, v, scale = chunk
-        peak = jax.lax.cummax(jax.lax.stop_gradient(scale), axis=2)
-        peak = jnp.maximum(peak, earlier_peak)[:, :, None]
-        decay = jnp.where(jnp.tri(_CHUNK, dtype=bool).T, scale[..., None] - peak, -jnp.inf)
-        weights = product("bhfk,bhfq->bhkq", k, q, dtype) * jnp.exp(decay)
-        inherited = jnp.exp(earlier_peak[..., None] - peak)
-        sums = product("bhdk,bhkq->bhdq", v, weights, dtype)
-        sums += product("bhdf,bhfq->bhdq", state, q, dtype) * inherited
-        added = product(
-            "bhdk,bhfk->bhdf", v * jnp.exp(scale[:, :, None] - peak[..., -1:]), k, dtype
-        )
-        return (state * inherited[..., -1:] + added, peak[..., -1]), sums
+    @functools.partial(jax.checkpoint, prevent_cse=False)  # faster than storing a chunk's weights
+    def step(carry: tuple, chunk: tuple) -> tuple[tuple, Array]:
+        (state, peak), (q, k, v, scale) = carry, chunk
+        weights = jnp.where(is_seen, product("bhfk,bhfq->bhkq", k, q, dtype), 0)
+        far, lasting = product("bhdf,bhfq->bhdq", state, q, dtype), v
+        if scale is not None:
+            peaks = jnp.maximum(jax.lax.cummax(jax.lax.stop_gradient(scale), axis=3), peak)
+            inherited, peak = jnp.exp(peak - peaks), peaks[..., -1:]
+            weights *= jnp.exp(jnp.where(is_seen, scale.mT - peaks, -jnp.inf))
+            far, state = far * inherited, state * inherited[..., -1:]
+            lasting = v * jnp.exp(scale - peak)
+        state += product("bhdk,bhfk->bhdf", lasting, k, dtype)
+        return (state, peak), product("bhdk,bhkq->bhdq", v, weights, dtype) + far
 
-    values = _with_ones(v, mask)
-    log_scale = jnp.where(mask[:, None], log_scale, 0)
-    start = jnp.zeros((*values.shape[:3], k.shape[2]), log_scale.dtype)
-    _, sums = jax.lax.scan(
-        step,
-        (start, jax.lax.stop_gradient(log_scale[..., :1])),
-        tuple(chunks(x) for x in (q, k, values, log_scale)),
-    )
+    values, first = _with_ones(v, mask), None
+    if log_scale is not None:
+        log_scale = real_only(log_scale[:, :, None], mask)
+        first = jax.lax.stop_gradient(log_scale[..., :1])
+    start = wide(jnp.zeros((*values.shape[:3], k.shape[2]), k.dtype))
+    _, sums = jax.lax.scan(step, (start, first), jax.tree.map(chunks, (q, k, values, log_scale)))
     return _split(jnp.moveaxis(sums, 0, -2).reshape(*values.shape[:3], -1)[..., :length])

@@ -28,9 +28,11 @@ def product(spec: str, a: Array, b: Array, dtype: DTypeLike) -> Array:
     if summed_in != dtype and device.platform() == "cpu":
         # XLA would fold a transposition in, and then find that it has no such narrow kernel.
         a, b = jax.lax.optimization_barrier((a, b))
-    if spec == "oi,on->in" and device.platform() == "cpu":
-        # A linear map's gradient. XLA's fast product cannot read its first operand by columns.
-        spec, a = "io,on->in", flip(a)
+    a_axes, rest = spec.split(",")
+    is_by_columns = a.ndim > 1 and a_axes[-2] not in rest.split("->")[1]
+    if is_by_columns and a.size * 2 <= b.size and device.platform() == "cpu":
+        # As in a linear map's gradient. XLA's fast product cannot read its first operand so.
+        spec, a = f"{a_axes[:-2]}{a_axes[-1]}{a_axes[-2]},{rest}", flip(a)
     return jnp.einsum(spec, a, b, preferred_element_type=summed_in)
 
 

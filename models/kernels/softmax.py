@@ -37,13 +37,14 @@ def attend_all(
 ) -> Attended:
     """Every query attends to every real key that `rule` allows."""
     batch, heads, length, _ = q.shape
-    align, budget = device.alignment(), device.tile_scores()
-    keys = align * math.ceil(k.shape[2] / align)
-    largest = max(device.min_queries(), budget // keys)
-    # Equal blocks in whole vectors, so that 1,025 queries cost little more than 1,024.
-    block = 16 * math.ceil(length / math.ceil(length / largest) / 16)
-    block = min(block, align * math.ceil(length / align))
-    fitting = min(batch * heads, max(1, budget // (keys * block)))
+    side, budget = device.tile_side(), device.tile_scores()
+    skips = rule is causal and key_positions is None  # the spans after all of a tile's queries
+    span = _equal_part(k.shape[2], side if skips else budget // min(length, side))
+    block = _equal_part(length, side if skips else max(side, budget // span))
+    spans = np.full(math.ceil(length / block), math.ceil(k.shape[2] / span), np.int32)
+    if skips:
+        spans = spans.clip(max=-(-block * np.arange(1, len(spans) + 1, dtype=np.int32) // span))
+    fitting = min(batch * heads, max(1, budget // (span * block)))
     group = max(n for n in range(1, fitting + 1) if batch * heads % n == 0)
 
     def grouped(x: Array) -> Array:
@@ -55,14 +56,17 @@ def attend_all(
         q = jnp.moveaxis(_in_blocks(q, block), 2, 0)
         queries = jnp.arange(len(q) * block, dtype=jnp.int32).reshape(-1, 1, block)
         pattern = Pattern(None, queries, jnp.tile(seeds, (len(q), 1)), key_positions)
-        values, log_total = tiled_softmax(q, k, v, pattern, rule, dropout.rate if dropout else 0.0)
+        if span < k.shape[1]:
+            pattern = pattern._replace(spans=jnp.asarray(spans))
+        rate = dropout.rate if dropout else 0.0
+        values, log_total = tiled_softmax(q, k, v, pattern, rule, rate, span=span)
         return jnp.moveaxis(values, 0, 2), log_total.swapaxes(0, 1)
 
     seen = positions(key_mask)
     if key_positions is not None:
         seen = jnp.where(key_mask[:, None], key_positions, -1)
-    rows = (pad_to_multiple(_rows(x, v, seen), align, 2) for x in (k, v))
-    inputs = (_columns(q, v, scale), *rows, _seeds(dropout), pad_to_multiple(seen, align, 2, -1))
+    rows = (pad_to_multiple(_rows(x, v, seen), span, 2) for x in (k, v))
+    inputs = (_columns(q, v, scale), *rows, _seeds(dropout), pad_to_multiple(seen, span, 2, -1))
     values, log_total = jax.lax.map(attend_group, tuple(map(grouped, inputs)))
     return _trimmed(values, log_total, q, v)
 
@@ -91,7 +95,7 @@ def attend_blocks(
     batch, heads, length, _ = q.shape
     blocks = (batch, heads, table.shape[2])
     count = math.prod(blocks)
-    fitting = min(count, max(1, device.tile_scores() // (block * block * table.shape[3])))
+    fitting = min(count, max(1, device.tile_scores(gathered=True) // (block**2 * table.shape[3])))
     # Of the larger sizes, the one that leaves the least of the last tile empty.
     group = min(range(fitting, fitting // 2, -1), key=lambda size: -count % size)
 
@@ -129,6 +133,13 @@ def attend_blocks(
         bias,
     )
     return _trimmed(from_tiles(values).swapaxes(2, 3), from_tiles(log_total), q, v)
+
+
+def _equal_part(count: int, largest: int) -> int:
+    """A size in whole vectors that cuts evenly, so that 1,025 cost little more than 1,024."""
+    align = device.alignment()
+    size = 16 * math.ceil(count / math.ceil(count / largest) / 16)
+    return min(size, align * math.ceil(count / align))
 
 
 def _columns(q: Array, like: Array, scale: float | None) -> Array:

@@ -6,7 +6,7 @@ is linear in the length. Scores are laid out [keys, queries].
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +14,7 @@ from jaxtyping import Array, Float, Int, UInt32
 
 from lra.models.kernels import device
 from lra.models.kernels.dropout import drop, fork
-from lra.models.kernels.precision import product
+from lra.models.kernels.precision import product, wide
 from lra.models.kernels.shapes import flip
 
 Rule = Callable[[Array, Array], Array]  # (query positions, key positions) -> who may see whom
@@ -23,6 +23,7 @@ HIDDEN = -1e30  # the score of a key that a query may not see
 
 Queries = Float[Array, "tiles group features queries"]
 Keys = Float[Array, "key_blocks keys features"]
+Sums = TypeVar("Sums")
 
 
 class Pattern(NamedTuple):
@@ -33,6 +34,8 @@ class Pattern(NamedTuple):
     seeds: UInt32[Array, "tiles group"]
     key_positions: Int[Array, "key_blocks keys"]  # -1 on padding
     heads: Int[Array, "tiles group"] | None = None  # only a bias needs them
+    # Without a table, a tile may take its keys a span at a time: how many spans it needs.
+    spans: Int[Array, " tiles"] | None = None
 
     def each_tile(self) -> "Pattern":
         """The part that a loop over the tiles takes apart."""
@@ -43,10 +46,11 @@ class _Terms(NamedTuple):
     rule: Rule | None
     bias: Bias | None  # takes the parameters that it uses as further arguments
     dropout_rate: float
+    span: int  # keys
 
 
 class _Tile:
-    """A group of query blocks beside their keys."""
+    """A group of query blocks beside their keys, or beside one span of them."""
 
     def __init__(
         self,
@@ -56,8 +60,10 @@ class _Tile:
         key_positions: Array,
         terms: _Terms,
         learned: list,
+        index: Array | int,
     ) -> None:
         self._table, rule = pattern.table, terms.rule
+        self._span = index * terms.span, terms.span
         self._keys = self.gather(key_positions)[:, :, None]
         self._queries = pattern.query_positions[:, None, :]
         self._seeds = pattern.seeds[:, None, None]
@@ -73,9 +79,9 @@ class _Tile:
             self.unmasked += added
         self.scores = jnp.where(visible, self.unmasked, HIDDEN)
 
-    def gather(self, x: Array) -> Array:
+    def gather(self, x: Array, axis: int = 1) -> Array:
         if self._table is None:
-            return x
+            return jax.lax.dynamic_slice_in_dim(x, *self._span, axis)
         rows = x.at[jnp.maximum(self._table, 0)].get(mode="promise_in_bounds")
         return rows.reshape(len(rows), -1, *x.shape[2:])
 
@@ -87,12 +93,13 @@ class _Tile:
         """Each query's weighted sum of the keys' rows of `x`."""
         if flipped is None:
             return product("gkd,gkq->gdq", self.gather(x), weights, x.dtype)
-        return product("gdk,gkq->gdq", flipped, weights, x.dtype)
+        return product("gdk,gkq->gdq", self.gather(flipped, 2), weights, x.dtype)
 
     def add_to_keys(self, total: Array, weights: Array, queries: Array, like: Array) -> Array:
         update = product("gkq,gdq->gkd", weights, queries, like.dtype)
         if self._table is None:
-            return total + update
+            start = self._span[0]
+            return jax.lax.dynamic_update_slice_in_dim(total, self.gather(total) + update, start, 1)
         update = update.reshape(*self._table.shape, *total.shape[1:])
         return total.at[jnp.maximum(self._table, 0)].add(update, mode="promise_in_bounds")
 
@@ -107,6 +114,10 @@ def _flipped(x: Array, pattern: Pattern) -> Array | None:
     return flip(x) if pattern.table is None else None
 
 
+def _over_spans(pattern: Pattern, add: Callable[[Array | int, Sums], Sums], sums: Sums) -> Sums:
+    return add(0, sums) if pattern.spans is None else jax.lax.fori_loop(0, pattern.spans, add, sums)
+
+
 def tiled_softmax(
     q: Queries,
     k: Keys,
@@ -115,14 +126,15 @@ def tiled_softmax(
     rule: Rule | None,
     rate: float,
     bias: Bias | None = None,
+    span: int = 0,
 ) -> tuple[Array, Array]:
     """Attended values [tiles, group, features, queries] and each query's log-sum-exp.
 
     A query that sees no key gets zeros, and a log-sum-exp near `HIDDEN / 2` if a table or
-    rule hid them. A bias needs a table.
+    rule hid them. A bias needs a table. Without one, `span` keys are taken at a time.
     """
     if bias is None or pattern.table is None:
-        return _tiled(q, k, v, [], pattern, _Terms(rule, None, rate))
+        return _tiled(q, k, v, [], pattern, _Terms(rule, None, rate, span))
     _, group, seen = pattern.table.shape
     shape = group, seen * k.shape[1], q.shape[3]
 
@@ -133,7 +145,7 @@ def tiled_softmax(
     # The gradient is written by hand, so the parameters that a bias closes over have to be named.
     sizes = (group, 1, 1), (group, 1, shape[2]), (group, shape[1], 1)
     opened, learned = jax.closure_convert(added, *(jnp.zeros(size, jnp.int32) for size in sizes))
-    return _tiled(q, k, v, learned, pattern, _Terms(rule, opened, rate))
+    return _tiled(q, k, v, learned, pattern, _Terms(rule, opened, rate, span))
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(5,))
@@ -152,13 +164,25 @@ def _tiled(
 
     def attend(inputs: tuple) -> tuple[Array, Array]:
         q, own = inputs
-        tile = _Tile(q, k, own, pattern.key_positions, terms, learned)
-        peak = jnp.maximum((tile.unmasked if sees_all else tile.scores).max(axis=1), HIDDEN / 2)
-        weights = jnp.exp(tile.scores - peak[:, None])
-        values = tile.weigh(v, v_flipped, tile.dropped(weights, rate))
-        total = values[:, -1] if sums_in_product else weights.sum(axis=1)
+
+        def add(index: Array | int, sums: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            tile, earlier = _Tile(q, k, own, pattern.key_positions, terms, learned, index), sums[0]
+            peak = jnp.maximum((tile.unmasked if sees_all else tile.scores).max(axis=1), earlier)
+            weights = jnp.exp(tile.scores - peak[:, None])
+            values = tile.weigh(v, v_flipped, tile.dropped(weights, rate))
+            total = values[:, -1] if sums_in_product else weights.sum(axis=1)
+            values = values[:, : v.shape[2]]
+            if own.spans is None:
+                return peak, total, values
+            shrink = jnp.exp(earlier - peak)
+            return peak, total + shrink * sums[1], values + shrink[:, None] * sums[2]
+
+        values = wide(jnp.zeros((len(q), v.shape[2], q.shape[2]), v.dtype))
+        peak, total, values = _over_spans(
+            own, add, (values[:, 0] + HIDDEN / 2, values[:, 0], values)
+        )
         total = jnp.maximum(total, 0.5)  # the peak alone gives 1, unless no key is seen
-        return values[:, : v.shape[2]] / total[:, None], peak + jnp.log(total)
+        return values / total[:, None], peak + jnp.log(total)
 
     return jax.lax.map(attend, (q, pattern.each_tile()))
 
@@ -177,16 +201,21 @@ def _backward(terms: _Terms, saved: tuple, cotangents: tuple[Array, Array]) -> t
     k_flipped = _flipped(k, pattern)
 
     def step(sums: tuple, inputs: tuple) -> tuple[tuple, Array]:
-        (d_k, d_v, d_learned), (q, d_values, log_total, offset, own) = sums, inputs
-        tile = _Tile(q, k, own, pattern.key_positions, terms, learned)
-        weights = jnp.exp(tile.scores - log_total[:, None])
-        dropped = tile.dropped(weights, terms.dropout_rate)
-        d_scores = dropped * tile.against(v, d_values) - weights * offset[:, None]
-        d_k = tile.add_to_keys(d_k, d_scores, q, k)
-        d_v = tile.add_to_keys(d_v, dropped, d_values, v)
-        if learned:
-            d_learned = jax.tree.map(jnp.add, d_learned, *tile.to_learned(d_scores))
-        return (d_k, d_v, d_learned), tile.weigh(k, k_flipped, d_scores)
+        q, d_values, log_total, offset, own = inputs
+
+        def add(index: Array | int, sums: tuple) -> tuple:
+            (d_k, d_v, d_learned), d_q = sums
+            tile = _Tile(q, k, own, pattern.key_positions, terms, learned, index)
+            weights = jnp.exp(tile.scores - log_total[:, None])
+            dropped = tile.dropped(weights, terms.dropout_rate)
+            d_scores = dropped * tile.against(v, d_values) - weights * offset[:, None]
+            d_k = tile.add_to_keys(d_k, d_scores, q, k)
+            d_v = tile.add_to_keys(d_v, dropped, d_values, v)
+            if learned:
+                d_learned = jax.tree.map(jnp.add, d_learned, *tile.to_learned(d_scores))
+            return (d_k, d_v, d_learned), d_q + tile.weigh(k, k_flipped, d_scores)
+
+        return _over_spans(own, add, (sums, jnp.zeros_like(q, values.dtype)))
 
     zeros = *(jnp.zeros_like(x, values.dtype) for x in (k, v)), [*map(jnp.zeros_like, learned)]
     each = q, d_values, log_total, offset, pattern.each_tile()

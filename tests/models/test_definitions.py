@@ -98,8 +98,8 @@ def with_gradients(function, cotangent, *arguments):
 @pytest.mark.parametrize("text", ROWS)
 def test_matches_its_definition(text, monkeypatch):
     # Small tiles, so that these short inputs take several, the last of them partly empty.
-    monkeypatch.setattr(device, "tile_scores", lambda: 2500)
-    monkeypatch.setattr(device, "min_queries", lambda: 16)
+    monkeypatch.setattr(device, "tile_scores", lambda **_: 2500)
+    monkeypatch.setattr(device, "tile_side", lambda: 16)
     name, layer = make(text)
     graph, params, rest = nnx.split(layer, nnx.Param, ...)
     *inputs, cotangent = draw(4)
