@@ -12,7 +12,7 @@ from lra.models.core.encoder import Activations
 from lra.models.core.layers import parameter, rotate_by_position
 from lra.models.core.recurrent import Recurrent, features_first
 from lra.models.kernels.dropout import fork
-from lra.models.kernels.exponentials import convolve_exponentials
+from lra.models.kernels.exponentials import Kernel, convolve_exponentials, exponential_kernel
 from lra.models.kernels.shapes import Heads, Mask, pad_to_multiple
 from lra.models.kernels.softmax import attend_all, causal
 
@@ -51,18 +51,20 @@ class Mega(Recurrent):
     @features_first
     def mix(self, x: Activations, mask: Mask) -> Activations:
         silu = jax.nn.silu
-        m = silu(self._moving_average(x) + self.skip[...][:, None, None] * x).astype(x.dtype)
+        averages = convolve_exponentials(x, self._derived)
+        m = silu(averages + self.skip[...][:, None, None] * x).astype(x.dtype)
         attended = self._attend(silu(self.shared(m)), silu(self.values(x)), mask)
         h = silu(self.direct(m) + self.output(silu(self.reset(m)) * attended))
         return jax.nn.sigmoid(self.update(m)) * (h - x)  # the block adds x
 
-    def _moving_average(self, x: Activations) -> Activations:
+    def _derive(self) -> Kernel:
         weight = jax.nn.sigmoid(self.weight_logit[...])
         # The floor keeps the logarithm finite where both sigmoids round to 1.
         decay = jnp.maximum(1 - weight * jax.nn.sigmoid(self.damping_logit[...]), 1e-12)
         weights = weight * self.expansion[...] * self.readout[...] * self.state**-0.5
         # The reverse average leaves out the token itself, so it starts one lag on.
-        return convolve_exponentials(x, jnp.log(decay), weights.at[:, 1:].multiply(decay[:, 1:]))
+        weights = weights.at[:, 1:].multiply(decay[:, 1:])
+        return exponential_kernel(jnp.log(decay), weights, self.max_length)
 
     def _attend(self, z: Array, values: Array, mask: Mask) -> Array:
         batch, length = mask.shape

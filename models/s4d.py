@@ -14,7 +14,7 @@ from lra.models import Attention, BuiltIn, register_attention
 from lra.models.core.encoder import Activations
 from lra.models.core.layers import parameter
 from lra.models.core.mixer import Tokens
-from lra.models.kernels.exponentials import convolve_exponentials
+from lra.models.kernels.exponentials import Kernel, convolve_exponentials, exponential_kernel
 from lra.models.kernels.gates import glu
 from lra.models.kernels.precision import wide
 from lra.models.kernels.shapes import Heads, Mask
@@ -72,9 +72,12 @@ class S4D(Attention):
 
     def _convolved(self, x: Activations, mask: Mask) -> Activations:
         u = wide(jnp.where(mask, x, 0))
+        y = convolve_exponentials(u, self._derived)
+        return jax.nn.gelu(y + self.skip[...][:, None] * u).astype(x.dtype)
+
+    def _derive(self) -> Kernel:
         a = (-jnp.exp(self.log_decay[...]) + 1j * self.frequency[...])[:, None]
         rates = a * jnp.exp(self.log_step[...])[:, None]
         readout = (self.readout[0] + 1j * self.readout[1]).swapaxes(0, 1)
         # By zero-order hold, and twice, for the conjugate of each mode.
-        y = convolve_exponentials(u, rates, 2 * readout * jnp.expm1(rates) / a)
-        return jax.nn.gelu(y + self.skip[...][:, None] * u).astype(x.dtype)
+        return exponential_kernel(rates, 2 * readout * jnp.expm1(rates) / a, self.max_length)

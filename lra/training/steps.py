@@ -42,13 +42,14 @@ class Steps:
         settings: Settings,
         layout: Layout,
         buckets: tuple[int, ...],
+        devices: list[Any] | None = None,
     ) -> None:
         self.layout = layout
         self.buckets = buckets
         self._objective = objective
         self._model = Pure(model)
         self._optimizer = make_optimizer(settings, self._model.initial.params)
-        self._mesh = Mesh(np.array(_devices(layout.shards)), (_AXIS,))
+        self._mesh = Mesh(np.array(devices or _devices(layout.shards)), (_AXIS,))
         self.train = jax.jit(self._sharded(self._train), donate_argnums=0)
         self.score = jax.jit(self._sharded(self._score))
         self.gradients = jax.jit(self._sharded(self._gradients))
@@ -62,7 +63,7 @@ class Steps:
 
     def place(self, tree: Any) -> Any:
         """Copy host arrays to the devices: a batch in parts, anything else whole to each."""
-        sharding = NamedSharding(self._mesh, _SPLIT if isinstance(tree, Batch) else _WHOLE)
+        sharding = self._sharding(tree)
 
         def put(x: np.ndarray) -> Array:
             # Copied: a CPU device would use the host's memory, which a step then overwrites.
@@ -70,8 +71,18 @@ class Steps:
 
         return jax.tree.map(put, tree)
 
+    def outline(self, tree: Any) -> Any:
+        """The shapes of what `place` would give, which is all that compiling needs."""
+        sharding = self._sharding(tree)
+        return jax.tree.map(
+            lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), tree
+        )
+
     def load(self, examples: Examples) -> Batch:
         return self.place(arrange(examples, self.layout))
+
+    def _sharding(self, tree: Any) -> NamedSharding:
+        return NamedSharding(self._mesh, _SPLIT if isinstance(tree, Batch) else _WHOLE)
 
     def _sharded(self, function: Callable[[Any, Batch], Any]) -> Callable[[Any, Batch], Any]:
         @functools.wraps(function)
@@ -94,31 +105,47 @@ class Steps:
         step_seed, params = fork(fork(state.seed, 1), state.step), state.weights.params
         targets = jnp.maximum(jax.lax.psum((batch.examples.targets >= 0).sum(), _AXIS), 1)
 
-        def loss(params: Any, part: Batch) -> Array:
-            weights, seeds = state.weights._replace(params=params), fork(step_seed, part.slots)
-            return self._measure(weights, part.examples, seeds)["loss"].sum() / targets
+        derived, to_params = jax.vjp(
+            lambda p: self._derive(state.weights._replace(params=p)), params
+        )
+
+        def loss(arrays: tuple[Any, Any], part: Batch) -> Array:
+            weights, seeds = state.weights._replace(params=arrays[0]), fork(step_seed, part.slots)
+            return self._measure(weights, arrays[1], part.examples, seeds)["loss"].sum() / targets
 
         def add(total: Any, part: Batch) -> tuple[Any, None]:
-            result = self._in_bucket(functools.partial(jax.value_and_grad(loss), params), part)
+            result = self._in_bucket(
+                functools.partial(jax.value_and_grad(loss), (params, derived)), part
+            )
             return jax.tree.map(jnp.add, total, result), None
 
-        zeros = (jnp.zeros(()), jax.tree.map(jnp.zeros_like, params))
-        return jax.lax.psum(jax.lax.scan(add, zeros, batch)[0], _AXIS)
+        zeros = (jnp.zeros(()), jax.tree.map(jnp.zeros_like, (params, derived)))
+        total, (direct, of_derived) = jax.lax.scan(add, zeros, batch)[0]
+        return jax.lax.psum((total, jax.tree.map(jnp.add, direct, *to_params(of_derived))), _AXIS)
 
     def _score(self, weights: Weights, batch: Batch) -> dict[str, Array]:
         """Each metric as [batch_size, targets], in the order of the examples."""
-        count = batch.examples.targets.shape[-1]
+        count, derived = batch.examples.targets.shape[-1], self._derive(weights)
 
         def measure(part: Batch) -> dict[str, Array]:
-            values = self._measure(weights, part.examples, None)
+            values = self._measure(weights, derived, part.examples, None)
             return {k: jnp.pad(v, ((0, 0), (0, count - v.shape[1]))) for k, v in values.items()}
 
         values = jax.lax.map(functools.partial(self._in_bucket, measure), batch)
         blank = jnp.zeros((self.layout.batch_size, count))
         return jax.lax.psum({k: blank.at[batch.slots].add(v) for k, v in values.items()}, _AXIS)
 
-    def _measure(self, weights: Weights, part: Examples, seeds: Array | None) -> dict[str, Array]:
-        logits = self._model.call(weights, lambda m: self._objective.logits(m, part, seeds), seeds)
+    def _derive(self, weights: Weights) -> list[Any]:
+        return self._model.call(weights, lambda model: model.encoder.derive())
+
+    def _measure(
+        self, weights: Weights, derived: list[Any], part: Examples, seeds: Array | None
+    ) -> dict[str, Array]:
+        def forward(model: Model) -> Array:
+            with model.encoder.given(derived):
+                return self._objective.logits(model, part, seeds)
+
+        logits = self._model.call(weights, forward, seeds)
         values = self._objective.measure(logits, jnp.maximum(part.targets, 0))
         return {name: jnp.where(part.targets >= 0, value, 0) for name, value in values.items()}
 

@@ -1,6 +1,7 @@
 """The one encoder that every mixer is measured in: from tokens to each token's features."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -185,6 +186,22 @@ class Encoder(nnx.Module):
     def begin_step(self, step: Array) -> None:
         for block in self.blocks:
             block.mixer.begin_step(step)
+
+    def derive(self) -> list[Any]:
+        """What the mixers compute from their parameters alone."""
+        return [block.mixer._derive() for block in self.blocks]
+
+    @contextlib.contextmanager
+    def given(self, derived: list[Any]) -> Iterator[None]:
+        """Calls inside use this result of `derive`."""
+        # Not through setattr: it is no part of the state.
+        for block, arrays in zip(self.blocks, derived, strict=True):
+            vars(block.mixer)["_given"] = arrays
+        try:
+            yield
+        finally:
+            for block in self.blocks:
+                del vars(block.mixer)["_given"]
 
     def _embed(self, tokens: Array) -> Array:
         table = self.embedding[...]

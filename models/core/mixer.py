@@ -152,6 +152,14 @@ class Mixer(Configurable, nnx.Module, pytree=False):
         dropout = self.weight_dropout
         return weights if dropout is None else dropout.by_key_and_query(weights.mT).mT
 
+    def _derive(self) -> Any:
+        """Arrays that follow from the parameters alone, which `mix` reads as `_derived`."""
+
+    @property
+    def _derived(self) -> Any:
+        """A step derives them once for all its micro-batches, and leaves them here."""
+        return vars(self)["_given"] if "_given" in vars(self) else self._derive()
+
     def _set_up(self, rngs: nnx.Rngs) -> None:
         self.setup(rngs)
 
