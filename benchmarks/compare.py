@@ -1,9 +1,10 @@
-"""This project against plain JAX and eager PyTorch, taking turns in one run.
+"""This project against plain JAX and PyTorch, taking turns in one run.
 
     python -m benchmarks.compare [--rounds 3] [--only TEXT] [--imdb DATA_DIR]
 
 Our figures are those that `lra speed` and `lra run` record. Each peer gets the fastest of several
-micro-batches, accumulated to a batch of 32, and never has to apply a mask.
+micro-batches, accumulated to a batch of 32, and never has to apply a mask. `torch.compile` gets
+the one that was fastest in eager PyTorch.
 """
 
 import argparse
@@ -68,7 +69,7 @@ def ours(case: Case, data_dir: Path | None = None) -> Any:
 
 
 def compare(case: Case, rounds: int, micro_batches: list[int], data_dir: Path | None) -> None:
-    peers = ["plain JAX", *(["PyTorch"] if importlib.util.find_spec("torch") else [])]
+    peers = list(timing.MODULES) if importlib.util.find_spec("torch") else ["plain JAX"]
     # Dense scores of larger micro-batches would not fit, and are slower long before that.
     quadratic = case.model == "softmax" and len(micro_batches) > 1
     sizes = [n for n in micro_batches if not quadratic or n * case.length <= 4096]
@@ -79,6 +80,8 @@ def compare(case: Case, rounds: int, micro_batches: list[int], data_dir: Path | 
         for mode in case.modes:
             samples["lra", mode].append(float(row[_COLUMNS[mode]]))
         for peer in peers:
+            if peer == "torch.compile":  # each size would take a minute to compile
+                trials[peer] = trials["PyTorch"]
             rates = timing.in_fresh_process(timing.rates, peer, case.spec(), trials[peer])
             trials[peer] = [max((t for t in rates if t[0] == m), key=rates.get) for m in case.modes]
             for trial in trials[peer]:
@@ -107,8 +110,8 @@ def compare_memory() -> None:
 
 
 def print_header() -> None:
-    print("| Examples/sec | | lra | plain JAX | PyTorch | Against the faster |")
-    print("|---|---|--:|--:|--:|--:|")
+    print("| Examples/sec | | lra | plain JAX | PyTorch | `torch.compile` | Against the fastest |")
+    print("|---|---|--:|--:|--:|--:|--:|")
 
 
 def main() -> None:

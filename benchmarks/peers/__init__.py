@@ -1,1 +1,1 @@
-"""The same model as people usually write it, in plain JAX and in eager PyTorch."""
+"""The same model as people usually write it, in plain JAX and in PyTorch."""

@@ -49,6 +49,8 @@ def logits(spec: Spec, w: dict[str, Tensor], tokens: Tensor, training: bool = Fa
 
 
 class Peer:
+    _model = staticmethod(logits)
+
     def __init__(self, spec: Spec, micro_batch: int) -> None:
         self._spec = spec
         self._device = "cuda" if torch.cuda.is_available() else "cpu"
@@ -66,7 +68,7 @@ class Peer:
 
     def _logits(self, training: bool) -> Any:
         with torch.autocast(self._device, torch.bfloat16, enabled=self._spec.dtype == "bfloat16"):
-            return logits(self._spec, self._weights, self._tokens, training)
+            return self._model(self._spec, self._weights, self._tokens, training)
 
     def accumulate(self) -> None:
         functional.cross_entropy(self._logits(training=True).float(), self._labels).backward()

@@ -94,7 +94,7 @@ class Peer:
 
     def step_bytes(self) -> int:
         """Without the optimizer's state, which is in this peer's favour."""
-        from lra.training.session import compiled_bytes
+        from lra.models.kernels.xla import compiled_bytes
 
         arguments = self._sums, self._key, self._weights, *self._batch
         return compiled_bytes(self._accumulate.lower(*arguments).compile())

@@ -9,7 +9,7 @@ from typing import Any
 
 from benchmarks.peers.spec import BATCH, Spec
 
-MODULES = {"plain JAX": "plain_jax", "PyTorch": "eager_torch"}
+MODULES = {"plain JAX": "plain_jax", "PyTorch": "eager_torch", "torch.compile": "compiled_torch"}
 _SECONDS = 1.5
 
 

@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 from flax import nnx
 
+from benchmarks import layers
 from benchmarks.peers import plain_jax
 from benchmarks.peers.spec import VOCABULARY, Spec, random_batch, random_weights
 from lra.models.core.layers import sinusoids
+from lra.models.kernels.xla import quickly_compiled
 from tests.building import Built
 
 
@@ -42,3 +44,15 @@ def test_same_logits_from_the_same_weights(peer, attention, cls):
         variable[...] = weights[name].T if name == "positions" else weights[name]
     ours = jax.jit(lambda *a: model(*a))(tokens[:, None], np.full((3, 1), 20))[:, 0]
     np.testing.assert_allclose(ours, peer(spec, weights, tokens), atol=1e-5)
+
+
+@pytest.mark.parametrize("name", layers.FORMS)
+def test_each_usual_form_of_a_layer_gives_our_output(name):
+    x, outputs = np.random.default_rng(0).standard_normal((128, 8), np.float32), []
+    for form in ("lra", *layers.FORMS[name]):
+        function, params = layers.forward(name, form, *x.shape)
+        # Scaled up, so that small initial values such as MEGA's bias count too.
+        params = jax.tree.map(lambda p: np.where(abs(p).max() < 0.1, 30 * p, p), params)
+        outputs.append(quickly_compiled(function)(params, x))
+    for output in outputs[1:]:
+        np.testing.assert_allclose(output, outputs[0], atol=2e-4, equal_nan=False)
