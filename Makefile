@@ -22,12 +22,9 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Needs no GPU and no driver: only JAX's CUDA plug-in, and the wheels that hold ptxas and libdevice.
+# Needs no GPU and no driver. It fetches NVIDIA's compiler into the cache folder.
 compile-for-gpu: install
-	v=$$($(BIN)/python -c "import jax; print(jax.__version__)") && $(BIN)/python -m pip install \
-		--quiet --no-deps --upgrade --target $(VENV)/cuda \
-		jax-cuda13-pjrt==$$v jax-cuda13-plugin==$$v nvidia-cuda-nvcc nvidia-nvvm
-	PYTHONPATH=$(VENV)/cuda $(BIN)/python -m benchmarks.compile_for_gpu $(ARGS)
+	$(BIN)/python -m benchmarks.compile_for_gpu $(ARGS)
 
 # As root on Debian: installs Slurm and runs it as a one-node cluster for the length of the test.
 test-slurm: $(VENV)/.installed-dev

@@ -44,6 +44,9 @@ MatchParameters = Annotated[
     typer.Option(metavar="ROW", help="Size each row's MLP to this row's parameter count."),
 ]
 DryRun = Annotated[bool, _running("Print the plan and each cell's predicted memory, and stop.")]
+Device = Annotated[
+    Literal["h100"] | None, _running("With --dry-run: compile for a GPU that this machine lacks.")
+]
 Rerun = Annotated[bool, _running("Measure the named cells afresh. Their records are kept.")]
 Jobs = Annotated[int, _hardware("Cells at a time, each on a GPU or CPU cores of its own.")]
 Executor = Annotated[Literal["local", "slurm"], _hardware("Where cells run.")]
@@ -72,6 +75,7 @@ def run(
     memory_limit: MemoryLimit = None,
     timeout: Timeout = None,
     dry_run: DryRun = False,
+    device: Device = None,
     rerun: Rerun = False,
     fit: Annotated[bool, _running("Retry an OOM cell in smaller micro-batches.")] = False,
     skip_check: Annotated[bool, _running("Train plug-ins without checking them first.")] = False,
@@ -104,6 +108,7 @@ def speed(
     memory_limit: MemoryLimit = None,
     timeout: Timeout = None,
     dry_run: DryRun = False,
+    device: Device = None,
     rerun: Rerun = False,
     jobs: Jobs = 1,
     executor: Executor = "local",
@@ -121,6 +126,7 @@ def _suite(kind: Literal["train", "speed"], flags: dict[str, Any]) -> None:
 
     from lra.cli.dry_run import dry_run
     from lra.commands import run_suite
+    from lra.common.errors import InputError
     from lra.common.options import parse_assignments, validate
     from lra.config.request import request_of
     from lra.suite.policy import Policy
@@ -132,7 +138,11 @@ def _suite(kind: Literal["train", "speed"], flags: dict[str, Any]) -> None:
     chosen["tune"] = _grid(flags.get("tune") or []) or None
     request = request_of(flags["config"], flags["overrides"], flags["plugins"], kind, **chosen)
     if flags["dry_run"]:
-        raise typer.Exit(0 if dry_run(request, policy, flags["data_dir"], Console()) else 1)
+        on_h100 = flags["device"] == "h100"
+        compiled = dry_run(request, policy, flags["data_dir"], Console(), on_h100=on_h100)
+        raise typer.Exit(0 if compiled else 1)
+    if flags["device"]:
+        raise InputError("--device needs --dry-run. A run takes the device that JAX finds.")
     try:
         records = run_suite(request, policy, flags["out"], flags["data_dir"], Console())
     except KeyboardInterrupt:

@@ -16,6 +16,8 @@ from lra.common.settings import Settings
 _MAX_BUCKETS = 6
 _BUCKET_STEP = 128
 _WORTH_COMPILING = 0.04  # the share of tokens that one more bucket has to save
+_MAX_PARTS = 5  # of a batch on an accelerator
+_BUSY_TOKENS = 16_000  # the fewest in such a part at full length, lest launches take all the time
 
 Item = TypeVar("Item")
 Loaded = TypeVar("Loaded")
@@ -53,14 +55,25 @@ class Layout:
 
 
 def choose_layout(
-    settings: Settings, platform: str, cores: int, micro_batch: int | None = None
+    settings: Settings,
+    platform: str,
+    cores: int,
+    micro_batch: int | None = None,
+    *,
+    padded: bool = False,
 ) -> Layout:
-    """It depends on the protocol and the hardware alone, so it is the same for every attention."""
+    """It depends on the protocol and the hardware alone, so it is the same for every attention.
+
+    `padded` says that examples may differ in length.
+    """
     per_device = settings.batch_size // settings.devices
     max_lanes = cores if platform == "cpu" and settings.devices == 1 else 1
     wanted = micro_batch or settings.micro_batch
     if wanted is None and platform == "cpu":
         wanted = max_lanes  # one example stays in a core's cache; fillers top up the last round
+    elif wanted is None and padded:  # in parts, so that short examples run without the longest
+        parts = min(_MAX_PARTS, max(1, per_device * settings.max_length // _BUSY_TOKENS))
+        wanted = per_device // _largest_divisor(per_device, parts)
     size = min(wanted, per_device) if isinstance(wanted, int) else per_device
     lanes = _largest_divisor(size, max_lanes)
     return Layout(settings.batch_size, settings.devices, lanes, size // lanes)

@@ -15,6 +15,7 @@ from lra.records import Device
 
 # Raise a platform's number with any change that moves its speed or memory but no score.
 _KERNELS = {"cpu": 2, "gpu": 2, "tpu": 2}
+GPU_SHARE = 0.92  # of its memory. JAX's default of 75% would report OOM with a quarter free
 _MEMORY_FRACTIONS = ("XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION")
 
 
@@ -24,10 +25,10 @@ def environment(given: Mapping[str, str]) -> dict[str, str]:
     # in again. These keep freed memory, and ask for huge pages.
     tunables = ("hugetlb=1", "mmap_max=0", f"trim_threshold={2**40}", f"top_pad={2**27}")
     ours = {"GLIBC_TUNABLES": ":".join(f"glibc.malloc.{value}" for value in tunables)}
-    # JAX's default of 75% would report OOM with a quarter of a GPU free. It refuses both names.
+    # JAX refuses to be given both names.
     if not any(given.get(name) for name in _MEMORY_FRACTIONS):
         given = {name: value for name, value in given.items() if name not in _MEMORY_FRACTIONS}
-        ours[_MEMORY_FRACTIONS[0]] = "0.92"
+        ours[_MEMORY_FRACTIONS[0]] = str(GPU_SHARE)
     return {**ours, **given}
 
 

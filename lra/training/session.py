@@ -13,10 +13,10 @@ from lra.common.machine import usable_cores
 from lra.common.settings import Settings
 from lra.models import ATTENTIONS
 from lra.models.core.encoder import Part
-from lra.models.kernels import xla
+from lra.models.kernels import device, xla
 from lra.records import Figures, ModelFacts
 from lra.tasks import Split, open_dataset
-from lra.training.batches import Batch, choose_buckets, choose_layout
+from lra.training.batches import Batch, Examples, Layout, arrange, choose_buckets, choose_layout
 from lra.training.objectives import Objective, Pretraining, objective_for
 from lra.training.steps import Steps
 from lra.training.timing import Call, steady_rate
@@ -35,6 +35,13 @@ class Stage(NamedTuple):
     steps: Steps
 
 
+def layout_of(cell: Cell, settings: Settings, micro_batch: int | None) -> Layout:
+    inputs = cell.inputs
+    is_document = inputs.kind != "image" and inputs.objective == "classification"
+    padded = cell.kind == "train" and is_document
+    return choose_layout(settings, device.platform(), usable_cores(), micro_batch, padded=padded)
+
+
 class Session:
     def __init__(
         self,
@@ -42,8 +49,10 @@ class Session:
         parts: Sequence[Part],
         memory_limit: int | None = None,
         micro_batch: int | None = None,
+        devices: list[Any] | None = None,
     ) -> None:
-        settings, available = cell.own, jax.device_count()
+        """`devices` stand in for this machine's, to be compiled for."""
+        settings, available = cell.own, len(devices or jax.devices())
         if settings.devices > available or settings.devices % jax.process_count():
             raise InputError(
                 f"devices={settings.devices} cannot be met by {available} device(s) on "
@@ -54,13 +63,13 @@ class Session:
         self.compile_seconds = 0.0
         self._memory_limit = memory_limit
         self._model = self.objective.model(settings, parts, cell.seed)
-        layout = choose_layout(settings, jax.default_backend(), usable_cores(), micro_batch)
+        layout = layout_of(cell, settings, micro_batch)
         self._chose_layout = not (micro_batch or settings.micro_batch)
         buckets: tuple[int, ...] = (settings.max_length,)
         if cell.data_path is not None:
             self.data = open_dataset(cell.data_path, settings.max_length)
             buckets = choose_buckets(self.data.train.lengths, settings.max_length, layout)
-        self.steps = Steps(self._model, self.objective, settings, layout, buckets)
+        self.steps = Steps(self._model, self.objective, settings, layout, buckets, devices)
 
     def stages(self) -> list[Stage]:
         """Pretraining, the curriculum, and the task itself. Those without a step are left out."""
@@ -109,6 +118,12 @@ class Session:
         """
         return xla.compiled_bytes(compiled) * self.steps.layout.lanes
 
+    def predicted_memory(self, *, training: bool = True) -> int:
+        steps, state = self.steps, self.steps.initial_state(self.cell.seed)
+        step, first = (steps.train, state) if training else (steps.score, state.weights)
+        batch = steps.outline(arrange(self._random_examples(), steps.layout))
+        return self.peak_memory(self.compile(step, steps.outline(first), batch))
+
     def repeatable_step(self, *, training: bool) -> tuple[Call, Any]:
         """A function that takes a step on unpadded random tokens, and the program that it runs."""
         batch, state = self._random_batch(), self.steps.initial_state(self.cell.seed)
@@ -140,5 +155,8 @@ class Session:
         return Figures(eval_rate=rate, eval_peak_memory_bytes=memory, memory_method="compiled")
 
     def _random_batch(self) -> Batch:
+        return self.steps.load(self._random_examples())
+
+    def _random_examples(self) -> Examples:
         sizes = self.settings.batch_size, self.settings.max_length
-        return self.steps.load(self.objective.random_examples(*sizes, self.cell.seed))
+        return self.objective.random_examples(*sizes, self.cell.seed)

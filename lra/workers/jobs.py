@@ -14,17 +14,15 @@ from lra.cell import Cell
 from lra.check.contract import Verdict, screen
 from lra.check.show import check_and_show
 from lra.check.stack import Stack
-from lra.common.machine import usable_cores
 from lra.config.loading import load_plugin
 from lra.config.source import lives_in_a_file, source_hash
 from lra.models import ATTENTIONS
 from lra.models.core.encoder import Part
 from lra.records import Device, Figures, ModelFacts, Score, Status
-from lra.training import runtime
-from lra.training.batches import choose_layout
+from lra.training import absent_gpu, runtime
 from lra.training.loop import Training
 from lra.training.objectives import objective_for
-from lra.training.session import Session
+from lra.training.session import Session, layout_of
 
 Result = TypeVar("Result")
 SHORT_OF_MEMORY = "memory ran short below the limit, so something else may have held it"
@@ -167,9 +165,11 @@ class CellJob(Job[Result]):
                 raise RuntimeError(f"{name} has changed since this suite started; run it again")
         return parts
 
-    def _session(self, channel: Channel, *, limited: bool = True) -> Session:
+    def _session(
+        self, channel: Channel, *, limited: bool = True, devices: list[Any] | None = None
+    ) -> Session:
         limit = self.place.memory_limit if limited else None
-        session = Session(self.cell, self._parts(), limit, self.micro_batch)
+        session = Session(self.cell, self._parts(), limit, self.micro_batch, devices)
         channel.send(session.facts())
         return session
 
@@ -181,7 +181,7 @@ class Screen(CellJob[list[str]]):
         parts, cell = self._parts(), self.cell
         objective = objective_for(cell.inputs)
         settings = objective.encoder_settings(cell.own, parts)
-        layout = choose_layout(settings, jax.default_backend(), usable_cores(), self.micro_batch)
+        layout = layout_of(cell, settings, self.micro_batch)
         batch = layout.per_lane * cell.inputs.segments
         return screen(Stack(parts, settings.model_dump(), batch, causal=objective.needs_causal))
 
@@ -190,8 +190,13 @@ class Predict(CellJob[int]):
     """The training step's bytes, from compiling alone."""
 
     def perform(self, channel: Channel) -> int:
-        session = self._session(channel, limited=False)
-        return session.peak_memory(session.repeatable_step(training=True)[1])
+        return self._session(channel, limited=False).predicted_memory()
+
+
+class PredictOnGpu(CellJob[int]):
+    def perform(self, channel: Channel) -> int:
+        gpus = absent_gpu.devices(self.cell.own.devices)
+        return self._session(channel, limited=False, devices=gpus).predicted_memory()
 
 
 class Train(CellJob[Figures]):

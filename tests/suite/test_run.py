@@ -14,6 +14,14 @@ parameters micro_batch resumed_from_step train_examples_per_sec eval_examples_pe
 peak_memory_bytes data_source learning_rate validation_accuracy test_loss task_options"""
 
 
+def test_an_absent_gpu_needs_a_dry_run_and_its_compiler(bench, monkeypatch):
+    monkeypatch.setenv("LRA_CACHE_DIR", str(bench.folder))
+    assert bench.run("linear", "--device", "h100") == 2
+    assert "needs --dry-run" in bench.output
+    assert bench.run("linear", "--device", "h100", "--dry-run") == 2
+    assert f"--target {bench.folder / 'gpu-compiler'}" in bench.output
+
+
 def test_a_suite_from_plan_to_report_and_back(bench):
     assert bench.run("linear", "--dry-run") == 0
     assert "MB" in bench.output

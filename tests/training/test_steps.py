@@ -109,6 +109,15 @@ def test_layout(settings, platform, expected):
     assert (layout.devices, layout.lanes, layout.per_lane) == expected
 
 
+@pytest.mark.parametrize(
+    ("batch_size", "length", "rounds"), [(32, 4000, 4), (50, 4000, 5), (32, 256, 1)]
+)
+def test_an_accelerator_takes_long_documents_in_parts_of_like_length(batch_size, length, rounds):
+    settings = Settings(max_length=length, batch_size=batch_size)
+    layout = choose_layout(settings, "gpu", cores=2, padded=True)
+    assert (layout.lanes, layout.rounds, layout.per_lane) == (1, rounds, batch_size // rounds)
+
+
 @pytest.mark.parametrize(("cores", "rounds"), [(6, 6), (12, 3), (64, 1)])
 def test_every_core_has_work(cores, rounds):
     layout = choose_layout(Settings(max_length=8), "cpu", cores)
