@@ -58,6 +58,10 @@ def count_flops(jaxpr: core.Jaxpr) -> int:
             total += round(2.5 * max(size, math.prod(shapes[0])) * math.log2(points))
         elif name.startswith("scatter"):
             total += math.prod(shapes[2])
+        elif name == "while":  # at most as often as the largest number in its condition
+            tested = [v for each in settings["cond_jaxpr"].eqns for v in each.invars]
+            numbers = [v.val for v in tested if isinstance(v, core.Literal)]
+            total += max(inner) * max([1, *(int(n) for n in numbers if np.isfinite(n))])
         else:
             total += max(inner) * settings.get("length", 1) if inner else size
     return total

@@ -5,7 +5,7 @@ for each exponential. A complex state is held as its real parts, then its imagin
 """
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -127,7 +127,7 @@ def _in_turn(added: Array, fade: Array, reverse: bool) -> Array:
     def step(index: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         state, inherited = carry
         at = count - 1 - index if reverse else index
-        where = {"axis": 2, "allow_negative_indices": False}
+        where: dict[str, Any] = {"axis": 2, "allow_negative_indices": False}
         after = jax.lax.dynamic_slice_in_dim(added, at, 1, **where) + fade * state[..., :1, :]
         after = after + turned * state[..., 1:, :] if parts == 2 else after
         return after, jax.lax.dynamic_update_slice_in_dim(inherited, state, at, **where)

@@ -41,9 +41,6 @@ def attend_all(
     skips = rule is causal and key_positions is None  # the spans after all of a tile's queries
     span = _equal_part(k.shape[2], side if skips else budget // min(length, side))
     block = _equal_part(length, side if skips else max(side, budget // span))
-    spans = np.full(math.ceil(length / block), math.ceil(k.shape[2] / span), np.int32)
-    if skips:
-        spans = spans.clip(max=-(-block * np.arange(1, len(spans) + 1, dtype=np.int32) // span))
     fitting = min(batch * heads, max(1, budget // (span * block)))
     group = max(n for n in range(1, fitting + 1) if batch * heads % n == 0)
 
@@ -56,8 +53,8 @@ def attend_all(
         q = jnp.moveaxis(_in_blocks(q, block), 2, 0)
         queries = jnp.arange(len(q) * block, dtype=jnp.int32).reshape(-1, 1, block)
         pattern = Pattern(None, queries, jnp.tile(seeds, (len(q), 1)), key_positions)
-        if span < k.shape[1]:
-            pattern = pattern._replace(spans=jnp.asarray(spans))
+        if skips:
+            pattern = pattern._replace(spans=queries[:, 0, -1] // span + 1)
         rate = dropout.rate if dropout else 0.0
         values, log_total = tiled_softmax(q, k, v, pattern, rule, rate, span=span)
         return jnp.moveaxis(values, 0, 2), log_total.swapaxes(0, 1)

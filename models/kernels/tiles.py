@@ -34,7 +34,7 @@ class Pattern(NamedTuple):
     seeds: UInt32[Array, "tiles group"]
     key_positions: Int[Array, "key_blocks keys"]  # -1 on padding
     heads: Int[Array, "tiles group"] | None = None  # only a bias needs them
-    # Without a table, a tile may take its keys a span at a time: how many spans it needs.
+    # Without a table, a tile takes its keys a span at a time: how many it needs, if not all.
     spans: Int[Array, " tiles"] | None = None
 
     def each_tile(self) -> "Pattern":
@@ -47,6 +47,7 @@ class _Terms(NamedTuple):
     bias: Bias | None  # takes the parameters that it uses as further arguments
     dropout_rate: float
     span: int  # keys
+    spans: int
 
 
 class _Tile:
@@ -114,8 +115,18 @@ def _flipped(x: Array, pattern: Pattern) -> Array | None:
     return flip(x) if pattern.table is None else None
 
 
-def _over_spans(pattern: Pattern, add: Callable[[Array | int, Sums], Sums], sums: Sums) -> Sums:
-    return add(0, sums) if pattern.spans is None else jax.lax.fori_loop(0, pattern.spans, add, sums)
+def _over_spans(
+    count: int, needed: Array | None, add: Callable[[Array | int, Sums], Sums], sums: Sums
+) -> Sums:
+    if count == 1:
+        return add(0, sums)
+    if needed is None:
+        return jax.lax.fori_loop(0, count, add, sums)
+    return jax.lax.while_loop(
+        lambda carry: (carry[0] < needed) & (carry[0] < count),  # `lra check` reads this bound
+        lambda carry: (carry[0] + 1, add(*carry)),
+        (0, sums),
+    )[1]
 
 
 def tiled_softmax(
@@ -133,8 +144,9 @@ def tiled_softmax(
     A query that sees no key gets zeros, and a log-sum-exp near `HIDDEN / 2` if a table or
     rule hid them. A bias needs a table. Without one, `span` keys are taken at a time.
     """
+    terms = _Terms(rule, None, rate, span, k.shape[1] // span if span else 1)
     if bias is None or pattern.table is None:
-        return _tiled(q, k, v, [], pattern, _Terms(rule, None, rate, span))
+        return _tiled(q, k, v, [], pattern, terms)
     _, group, seen = pattern.table.shape
     shape = group, seen * k.shape[1], q.shape[3]
 
@@ -145,7 +157,7 @@ def tiled_softmax(
     # The gradient is written by hand, so the parameters that a bias closes over have to be named.
     sizes = (group, 1, 1), (group, 1, shape[2]), (group, shape[1], 1)
     opened, learned = jax.closure_convert(added, *(jnp.zeros(size, jnp.int32) for size in sizes))
-    return _tiled(q, k, v, learned, pattern, _Terms(rule, opened, rate, span))
+    return _tiled(q, k, v, learned, pattern, terms._replace(bias=opened))
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(5,))
@@ -172,14 +184,14 @@ def _tiled(
             values = tile.weigh(v, v_flipped, tile.dropped(weights, rate))
             total = values[:, -1] if sums_in_product else weights.sum(axis=1)
             values = values[:, : v.shape[2]]
-            if own.spans is None:
+            if terms.spans == 1:
                 return peak, total, values
             shrink = jnp.exp(earlier - peak)
             return peak, total + shrink * sums[1], values + shrink[:, None] * sums[2]
 
         values = wide(jnp.zeros((len(q), v.shape[2], q.shape[2]), v.dtype))
         peak, total, values = _over_spans(
-            own, add, (values[:, 0] + HIDDEN / 2, values[:, 0], values)
+            terms.spans, own.spans, add, (values[:, 0] + HIDDEN / 2, values[:, 0], values)
         )
         total = jnp.maximum(total, 0.5)  # the peak alone gives 1, unless no key is seen
         return values / total[:, None], peak + jnp.log(total)
@@ -215,7 +227,7 @@ def _backward(terms: _Terms, saved: tuple, cotangents: tuple[Array, Array]) -> t
                 d_learned = jax.tree.map(jnp.add, d_learned, *tile.to_learned(d_scores))
             return (d_k, d_v, d_learned), d_q + tile.weigh(k, k_flipped, d_scores)
 
-        return _over_spans(own, add, (sums, jnp.zeros_like(q, values.dtype)))
+        return _over_spans(terms.spans, own.spans, add, (sums, jnp.zeros_like(q, values.dtype)))
 
     zeros = *(jnp.zeros_like(x, values.dtype) for x in (k, v)), [*map(jnp.zeros_like, learned)]
     each = q, d_values, log_total, offset, pattern.each_tile()

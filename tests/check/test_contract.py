@@ -243,7 +243,8 @@ def test_drawing_in_evaluation_is_refused():
 
 
 @pytest.mark.parametrize(
-    ("name", "memory", "flops"), [("softmax-dense", 2, 2), ("softmax", 1, 2), ("linear", 1, 1)]
+    ("name", "memory", "flops"),
+    [("softmax-dense", 2, 2), ("softmax", 1, 2), ("softmax:causal=true", 1, 2), ("linear", 1, 1)],
 )
 def test_growth_with_length(name, memory, flops):
     short, long = (profile.cost(stack_of(name), n) for n in (4096, 16384))
