@@ -8,9 +8,9 @@ from importlib import import_module
 from typing import Any
 
 from benchmarks.peers.spec import BATCH, Spec
+from lra.training.meter import Window, settled_rate
 
 MODULES = {"plain JAX": "plain_jax", "PyTorch": "eager_torch", "torch.compile": "compiled_torch"}
-_SECONDS = 1.5
 
 
 def in_fresh_process(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -20,7 +20,8 @@ def in_fresh_process(function: Callable[..., Any], *arguments: Any) -> Any:
 
 def rates(name: str, spec: Spec, trials: list[tuple[str, int]]) -> dict[tuple[str, int], float]:
     """Examples per second for each ("training" or "inference", micro-batch)."""
-    return {trial: _rate(_peer(name, spec, trial[1]), *trial) for trial in trials}
+    is_choosing = len(trials) > len({mode for mode, _ in trials})
+    return {t: _rate(_peer(name, spec, t[1]), *t, patient=not is_choosing) for t in trials}
 
 
 def step_bytes(spec: Spec, batch: int) -> int:
@@ -31,20 +32,20 @@ def _peer(name: str, spec: Spec, micro_batch: int) -> Any:
     return import_module(f"benchmarks.peers.{MODULES[name]}").Peer(spec, micro_batch)
 
 
-def _rate(peer: Any, mode: str, micro_batch: int) -> float:
-    training = mode == "training"
-    call = peer.accumulate if training else peer.infer
-    call()
-    if training:
-        peer.update()
-    peer.wait()
-    examples, calls, start = 0, 1, time.perf_counter()
-    while (seconds := time.perf_counter() - start) < _SECONDS:
+def _rate(peer: Any, mode: str, micro_batch: int, patient: bool) -> float:
+    """By the rule that our own figures follow."""
+    training, done = mode == "training", 0
+
+    def time_calls(calls: int) -> Window:
+        nonlocal done
+        start = time.perf_counter()
         for _ in range(calls):
-            call()
-            examples += micro_batch
-            if training and examples % BATCH == 0:
+            peer.accumulate() if training else peer.infer()
+            if training and done % BATCH == 0:
                 peer.update()
+            done += micro_batch
         peer.wait()
-        calls = max(1, int(0.2 * examples / micro_batch / (time.perf_counter() - start)))
-    return examples / seconds
+        return Window(calls * micro_batch, calls, calls, time.perf_counter() - start)
+
+    time_calls(1)  # compiles
+    return settled_rate(time_calls, patient=patient).mean

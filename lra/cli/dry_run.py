@@ -38,7 +38,8 @@ def dry_run(
     ):
         device, limit = runner.client.hardware.device.name, runner.memory_limit
         if on_h100:
-            device, limit = absent_gpu.NAME, int(policy.memory_limit or absent_gpu.USABLE_BYTES)
+            device, room = absent_gpu.NAME, absent_gpu.USABLE_BYTES
+            limit = min(policy.memory_limit or room, room)
         for cell in cells:
             if (key := computation(cell)) not in outcomes:  # seeds share a program
                 status.update(Text(f"Compiling {cell.title}"))

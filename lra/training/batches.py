@@ -12,6 +12,7 @@ import numpy as np
 
 from lra.common.buckets import choose_edges
 from lra.common.settings import Settings
+from lra.training.meter import Work
 
 _MAX_BUCKETS = 6
 _BUCKET_STEP = 128
@@ -114,13 +115,22 @@ def _slots(lengths: np.ndarray, layout: Layout) -> np.ndarray:
     return np.ascontiguousarray(slots.swapaxes(0, 1))
 
 
+def _longest(lengths: np.ndarray, layout: Layout) -> np.ndarray:
+    """Of each micro-batch, as [shards, rounds]."""
+    slots = _slots(lengths, layout)
+    return np.where(slots >= 0, lengths.max(axis=1)[slots], 1).max(axis=2)
+
+
+def work_of(lengths: np.ndarray, layout: Layout, buckets: tuple[int, ...]) -> Work:
+    """At the lengths that the micro-batches run at, and not the examples' own."""
+    run = np.array(buckets, float)[np.searchsorted(buckets, _longest(lengths, layout))]
+    return Work(len(lengths), float(run.sum(axis=1).max()), float((run**2).sum(axis=1).max()))
+
+
 def choose_buckets(lengths: np.ndarray, max_length: int, layout: Layout) -> tuple[int, ...]:
     """The few lengths that micro-batches run at, chosen to waste the fewest tokens."""
     draws = np.random.default_rng(0).integers(len(lengths), size=(64, layout.batch_size))
-    needed = []
-    for batch in lengths[draws]:
-        slots = _slots(batch, layout)
-        needed.append(np.where(slots >= 0, batch.max(axis=1)[slots], 1).max(axis=2).ravel())
+    needed = [_longest(batch, layout).ravel() for batch in lengths[draws]]
     step = _BUCKET_STEP * max(1, max_length // (64 * _BUCKET_STEP))
     # Each bucket is compiled, which costs more than it saves on short sequences.
     count, edges = min(_MAX_BUCKETS, max_length // 400), range(step, max_length, step)

@@ -15,7 +15,7 @@ from lra.records import CurvePoint, Figures, Rate, Score
 from lra.tasks import Split
 from lra.training.batches import Batch, prefetch, training_indices
 from lra.training.checkpoints import Checkpoints, CurveWriter, History, Snapshot, started_from
-from lra.training.meter import Meter
+from lra.training.meter import Meter, Work
 from lra.training.objectives import Tally
 from lra.training.runtime import describe_device
 from lra.training.session import Session, Stage
@@ -129,21 +129,21 @@ class Training:
             calls = calls_per_window(seconds / stretch)
             stretch = max(2, calls_per_window(seconds / stretch, _STRETCH_SECONDS))
 
-    def _batch(self, stage: Stage, step: int) -> tuple[Batch, np.ndarray]:
+    def _batch(self, stage: Stage, step: int) -> tuple[Batch, Work]:
         seed, size = self._session.cell.seed, self._settings.batch_size
         indices = training_indices(step, size, len(stage.split), seed)
         examples = stage.objective.examples(stage.split, indices, (seed, step + 1))
-        return stage.steps.load(examples), examples.lengths
+        return stage.steps.load(examples), stage.steps.work(examples)
 
     def _stepper(self, stage: Stage, steps: Iterable[int]) -> Call:
         """A function that takes the next of these steps."""
         compiled = self._train_steps[stage.end]
         batches = prefetch(functools.partial(self._batch, stage), steps)
 
-        def advance() -> tuple[Any, np.ndarray]:
-            batch, lengths = next(batches)
+        def advance() -> tuple[Any, Work]:
+            batch, work = next(batches)
             self._state = compiled(self._state, batch)
-            return self._state, lengths
+            return self._state, work
 
         return advance
 
@@ -182,15 +182,15 @@ def score(session: Session, step: Any, weights: Any, split: Split) -> tuple[Scor
     def load(part: np.ndarray) -> tuple[Any, ...]:
         examples = objective.examples(split, part)
         about = examples.targets >= 0, objective.distances(split, part)
-        return session.steps.load(examples), examples.lengths, *about
+        return session.steps.load(examples), session.steps.work(examples), *about
 
     batches, results = prefetch(load, parts), []
     meter, tally = Meter(), Tally(objective.metric.name)
 
-    def advance() -> tuple[Any, np.ndarray]:
-        batch, lengths, *about = next(batches)
+    def advance() -> tuple[Any, Work]:
+        batch, work, *about = next(batches)
         results.append((step(weights, batch), *about))
-        return results[-1][0], lengths
+        return results[-1][0], work
 
     left, calls = len(parts), 1
     while left:
@@ -213,7 +213,7 @@ def rate_of_one_batch(session: Session, step: Any, weights: Any, split: Split) -
     indices = np.resize(_sample(session, split), size)
     examples = session.objective.examples(split, indices)
     batch, lanes = session.steps.load(examples), session.steps.layout.shards
-    return steady_rate(lambda: (step(weights, batch), examples.lengths), lanes, patient=False)[0]
+    return steady_rate(lambda: (step(weights, batch), Work(size)), lanes, patient=False)[0]
 
 
 def _sample(session: Session, split: Split) -> np.ndarray:

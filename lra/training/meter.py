@@ -1,5 +1,6 @@
 """The undisturbed rate, from timed windows of which other programs may have slowed some."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,41 +9,59 @@ from scipy.optimize import nnls
 
 from lra.records import Rate
 
-ENOUGH_WINDOWS = 3
+WINDOW_SECONDS = 0.2  # short enough to fit between another program's bursts
+_WARM_UP_SECONDS = 1
+_LEAST_SECONDS, _MOST_SECONDS = 2, 12
+_ENOUGH_WINDOWS, _WANTED_WINDOWS = 3, 5
 _MAX_WINDOWS = 512
 _CROWDED = 0.15  # the share of a window spent waiting that sets it aside
 _TICKS = 0.03  # seconds of waiting that may be the counters' rounding
 _SLOWED = 1.05  # times what the fastest fifth of the windows took for the same work
 
 
+class Work(NamedTuple):
+    """What a step's time depends on: its examples, and what its busiest lane computes."""
+
+    examples: int
+    tokens: float = 1
+    pairs: float = 1  # of tokens in one example
+
+
 class Window(NamedTuple):
-    """Calls that were timed together."""
+    """The `Work` of calls that were timed together, and their times."""
 
     examples: int
     tokens: float
-    pairs: float  # of tokens in one example
+    pairs: float
     seconds: float
-    waited: float = 0  # seconds, for cores that other programs had
-    worked: float = 0  # processor seconds for each lane
+    waited: float = 0  # seconds of all lanes, for cores that other programs had
+    worked: float = 0  # processor seconds of all lanes
+    lanes: int = 1
 
     @property
     def is_crowded(self) -> bool:
-        return self.waited > _CROWDED * self.seconds
+        return self.waited > max(_CROWDED * self.seconds, _TICKS)
 
     @property
     def seconds_alone(self) -> float:
-        """Without other programs, it would have taken at least this long."""
-        least = min(max(self.worked, self.seconds - self.waited), self.seconds)
-        return least if self.waited > _TICKS else self.seconds
+        """About how long it would have taken without other programs."""
+        if self.is_crowded:
+            return min(max(self.worked / self.lanes, self.seconds - self.waited), self.seconds)
+        # The least that the wait can have cost, lest such a window pass for the fastest.
+        return self.seconds - (self.waited / self.lanes if self.waited > _TICKS else 0)
 
 
 class Meter(pydantic.BaseModel):
-    timed: list[Window] = []
+    timed: list[Window] = []  # spread evenly over the run
+    seen: int = 0
+    stride: int = 1
 
     def add(self, window: Window) -> None:
-        if len(self.timed) == _MAX_WINDOWS:  # so that a run of days keeps a small checkpoint
-            del self.timed[::2]
-        self.timed.append(window)
+        if self.seen % self.stride == 0:
+            self.timed.append(window)
+        self.seen += 1
+        if len(self.timed) > _MAX_WINDOWS:  # so that a run of days keeps a small checkpoint
+            self.timed, self.stride = self.timed[::2], 2 * self.stride
 
     def rate(self) -> Rate | None:
         """Examples per second over all the windows' work, at the pace of the undisturbed ones."""
@@ -67,7 +86,7 @@ class Meter(pydantic.BaseModel):
         work /= work.mean(axis=0)
         seconds = np.array([window.seconds_alone for window in self.timed])
         crowded = np.array([window.is_crowded for window in self.timed])
-        is_estimate = bool((~crowded).sum() < min(ENOUGH_WINDOWS, len(seconds)))
+        is_estimate = bool((~crowded).sum() < min(_ENOUGH_WINDOWS, len(seconds)))
         usable = kept = np.flatnonzero(~crowded | is_estimate)
 
         def expected() -> np.ndarray:
@@ -75,6 +94,32 @@ class Meter(pydantic.BaseModel):
 
         for _ in range(3):
             paces = (seconds / expected())[usable]
-            fewest = np.sort(paces)[:ENOUGH_WINDOWS][-1]
+            fewest = np.sort(paces)[:_ENOUGH_WINDOWS][-1]
             kept = usable[paces <= max(_SLOWED * np.quantile(paces, 0.2), fewest)]
         return (seconds / expected())[kept], float(expected().sum()), is_estimate
+
+
+def calls_in(seconds: float, seconds_per_call: float) -> int:
+    return max(1, min(1000, round(seconds / seconds_per_call)))
+
+
+def settled_rate(
+    time_calls: Callable[[int], Window], *, patient: bool = True, agreed: Callable[[int], int] = int
+) -> Rate | None:
+    """After a warm-up. `patient` goes on until windows agree, and `agreed` keeps hosts in step."""
+    calls, warmed = 1, 0.0
+    # The first few calls are slow, until each thread has touched its own memory.
+    while agreed(warmed < _WARM_UP_SECONDS):
+        seconds = time_calls(calls).seconds
+        calls, warmed = agreed(calls_in(WINDOW_SECONDS, seconds / calls)), warmed + seconds
+    meter, spent = Meter(), 0.0
+
+    def is_done() -> bool:
+        if meter.seen < _ENOUGH_WINDOWS or spent < _LEAST_SECONDS:
+            return False
+        return not patient or spent >= _MOST_SECONDS or meter.agreeing() >= _WANTED_WINDOWS
+
+    while not agreed(is_done()):
+        meter.add(window := time_calls(calls))
+        spent += window.seconds
+    return meter.rate()

@@ -17,6 +17,7 @@ from lra.models.kernels import device, xla
 from lra.records import Figures, ModelFacts
 from lra.tasks import Split, open_dataset
 from lra.training.batches import Batch, Examples, Layout, arrange, choose_buckets, choose_layout
+from lra.training.meter import Work
 from lra.training.objectives import Objective, Pretraining, objective_for
 from lra.training.steps import Steps
 from lra.training.timing import Call, steady_rate
@@ -129,13 +130,12 @@ class Session:
         batch, state = self._random_batch(), self.steps.initial_state(self.cell.seed)
         state = self.steps.place(state if training else state.weights)
         compiled = self.compile(self.steps.train if training else self.steps.score, state)
-        lengths = np.full((self.settings.batch_size, 1), self.settings.max_length)
 
-        def call() -> tuple[Any, np.ndarray]:
+        def call() -> tuple[Any, Work]:
             nonlocal state
             result = compiled(state, batch)
             state = result if training else state
-            return result, lengths
+            return result, Work(self.settings.batch_size)
 
         return call, compiled
 

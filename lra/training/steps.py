@@ -15,7 +15,8 @@ from lra.common.settings import Settings
 from lra.models.core.functional import Pure, Weights
 from lra.models.core.heads import Model
 from lra.models.kernels.dropout import fork
-from lra.training.batches import Batch, Examples, Layout, arrange
+from lra.training.batches import Batch, Examples, Layout, arrange, work_of
+from lra.training.meter import Work
 from lra.training.objectives import Objective
 from lra.training.optimizer import make_optimizer
 
@@ -80,6 +81,9 @@ class Steps:
 
     def load(self, examples: Examples) -> Batch:
         return self.place(arrange(examples, self.layout))
+
+    def work(self, examples: Examples) -> Work:
+        return work_of(examples.lengths, self.layout, self.buckets)
 
     def _sharding(self, tree: Any) -> NamedSharding:
         return NamedSharding(self._mesh, _SPLIT if isinstance(tree, Batch) else _WHOLE)

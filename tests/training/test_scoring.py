@@ -6,7 +6,7 @@ import pytest
 from lra.common.settings import Inputs
 from lra.training import loop
 from lra.training.batches import Layout
-from lra.training.meter import Window
+from lra.training.meter import Window, Work
 from lra.training.objectives import Tally, objective_for
 
 
@@ -17,7 +17,7 @@ def objective(name):
 @pytest.mark.parametrize(("examples", "rate"), [(17, 16), (32, 16), (300, 16), (5, None)])
 def test_every_example_counts_and_only_full_batches_are_timed(examples, rate, monkeypatch):
     def a_hundredth_each(call, times, lanes):
-        count = sum(len(call()[1]) for _ in range(times))
+        count = sum(call()[1].examples for _ in range(times))
         return Window(count, count, count, times / 100), None
 
     def step(weights, batch):
@@ -27,6 +27,7 @@ def test_every_example_counts_and_only_full_batches_are_timed(examples, rate, mo
     monkeypatch.setattr(loop, "timed", a_hundredth_each)
     seen, settings = [], SimpleNamespace(batch_size=16, eval_examples=None)
     steps = SimpleNamespace(load=lambda batch: batch, layout=Layout(16))
+    steps.work = lambda batch: Work(len(batch.targets))
     session = SimpleNamespace(settings=settings, objective=objective("classification"), steps=steps)
     every = np.arange(examples)
     split = SimpleNamespace(sample=lambda _: every, labels=every, lengths=every, batch=np.array)

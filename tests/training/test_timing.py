@@ -12,7 +12,8 @@ import pytest
 
 from lra.common.machine import seconds_of_others, seconds_waited
 from lra.training import timing
-from lra.training.meter import Meter, Window
+from lra.training.batches import Examples, Layout, arrange, work_of
+from lra.training.meter import Meter, Window, Work
 
 
 class Device:
@@ -29,7 +30,7 @@ class Device:
     def call(self):
         self.queued += self.seconds(self.calls)
         self.calls += 1
-        return self, np.full((32, 1), 100)
+        return self, Work(32)
 
     def block_until_ready(self):
         """While slowed it has half of its core: to another program, or unseen, to its host."""
@@ -88,10 +89,23 @@ def test_long_examples_are_not_taken_for_a_disturbance(power):
     assert meter.rate().spread == pytest.approx(0.01 * meter.rate().mean, rel=0.3)
 
 
-def test_a_long_run_keeps_a_small_meter_that_a_checkpoint_can_hold():
+@pytest.mark.parametrize("layout", [Layout(32, lanes=2), Layout(32, per_lane=8)])
+def test_batches_that_fall_into_short_buckets_do_not_set_the_pace(layout):
+    random, meter, true = np.random.default_rng(0), Meter(), []
+    buckets = (640, 1024, 1536, 2560, 4000)
+    for _ in range(200):
+        lengths = np.minimum(random.lognormal(7, 0.6, (32, 1)), 4000).astype(int)
+        longest = arrange(Examples(lengths[..., None], lengths, lengths), layout).examples.lengths
+        run = [[min(b for b in buckets if b >= part.max()) for part in lane] for lane in longest]
+        true.append(max(sum((n / 4000) ** 2 for n in lane) for lane in run))
+        meter.add(Window(*work_of(lengths, layout, buckets), true[-1]))
+    assert meter.rate().mean == pytest.approx(32 / np.mean(true), rel=1e-3)
+
+
+def test_a_long_run_that_ends_slowly_keeps_its_rate_in_a_small_meter():
     meter = Meter()
-    for _ in range(5000):
-        meter.add(Window(4, 40, 400, 0.5))
+    for index in range(18000):
+        meter.add(Window(4, 40, 400, 0.5 if index < 16000 else 0.75))
     assert len(meter.timed) <= 512
     assert Meter.model_validate_json(meter.model_dump_json()).rate().mean == pytest.approx(8)
 
