@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import pydantic
 from pydantic import Field
@@ -231,9 +231,6 @@ class Record(Figures, ModelFacts, Experiment):
         return next((point.validation for point in self.curve if point.step == self.best_step), {})
 
 
-Stored = TypeVar("Stored", bound=Experiment)
-
-
 def record_paths(folder: Path) -> list[Path]:
     """The current records of a results folder. Those in `records/superseded` are left out."""
     return sorted((folder / "records").glob("*.json"))
@@ -243,7 +240,7 @@ def read_record(path: Path) -> Record:
     return read_stored(path, Record)
 
 
-def read_stored(path: Path, schema: type[Stored]) -> Stored:
+def read_stored[Stored: Experiment](path: Path, schema: type[Stored]) -> Stored:
     """A record or a plan of any format. The file itself is never changed."""
     what = schema.__name__.lower()
     try:

@@ -34,10 +34,9 @@ class Configurable:
             setattr(self, name, value)
 
 
-Model = typing.TypeVar("Model", bound=pydantic.BaseModel)
-
-
-def validate(schema: type[Model], given: Mapping[str, Any], prefix: str = "") -> Model:
+def validate[Model: pydantic.BaseModel](
+    schema: type[Model], given: Mapping[str, Any], prefix: str = ""
+) -> Model:
     """Validate with pydantic, and word its first complaint for the user."""
     for key in given:
         if key not in schema.model_fields:

@@ -9,18 +9,15 @@ from collections.abc import Callable, Iterator
 from importlib import import_module
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from lra.common.errors import InputError, describe, unknown
 from lra.common.options import Configurable
 
-Base = TypeVar("Base", bound=Configurable)
-Registered = TypeVar("Registered", bound=type[Any])
-
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 
 
-class Registry(Generic[Base]):
+class Registry[Base: Configurable]:
     """Classes by name. Built-in ones and entry points are imported at the first look-up."""
 
     def __init__(self, kind: str, base: type[Base], entry_point: str, package: str) -> None:
@@ -31,7 +28,7 @@ class Registry(Generic[Base]):
         self._classes: dict[str, type[Base]] = {}
         self._discovered = False
 
-    def register(self, name: str) -> Callable[[Registered], Registered]:
+    def register[Registered: type[Any]](self, name: str) -> Callable[[Registered], Registered]:
         """A class decorator. Defining the same class again, as notebooks do, replaces it."""
         if not isinstance(name, str) or not NAME.fullmatch(name) or name == "all":
             raise InputError(

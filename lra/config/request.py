@@ -5,7 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from lra.common.errors import InputError, unknown
 from lra.common.options import parse_assignments, validate
@@ -18,7 +18,6 @@ from lra.tasks import TASKS
 
 MAX_TRIALS = 1000
 _FULL_SCALE_LENGTH = 1024
-Item = TypeVar("Item")
 EVERY_TASK = ""
 Key = tuple[str, ...]
 
@@ -187,7 +186,7 @@ def _expand(what: str, names: list[str] | None, usual: list[str], every: list[st
     return _distinct(what, [one for name in names for one in (every if name == "all" else [name])])
 
 
-def _distinct(what: str, items: list[Item]) -> list[Item]:
+def _distinct[Item](what: str, items: list[Item]) -> list[Item]:
     if not items:
         raise InputError(f"The list of {what} is empty.")
     return list(dict.fromkeys(items))

@@ -6,7 +6,7 @@ import errno
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from lra.cell import Cell
 from lra.common.machine import host_memory
@@ -29,7 +29,6 @@ from lra.workers.jobs import (
 _RUNTIME_BYTES = 3 * 10**9  # what Python, JAX and the compiler may take beside a step's arrays
 # These can change while the cell stays the same: a stronger shortcut, a wider grid, a new name.
 _DESCRIPTIONS = ("data", "tuning", "sizing", "protocol")
-SomeJob = TypeVar("SomeJob", bound=CellJob)
 
 
 @dataclasses.dataclass
@@ -99,7 +98,7 @@ class Runner:
             limit in (None, record.memory_limit_bytes) or (record.peak_memory_bytes or 0) <= limit
         )
 
-    def job(
+    def job[SomeJob: CellJob](
         self,
         kind: type[SomeJob],
         cell: Cell,

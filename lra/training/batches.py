@@ -6,7 +6,7 @@ import functools
 import math
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,9 +19,6 @@ _BUCKET_STEP = 128
 _WORTH_COMPILING = 0.04  # the share of tokens that one more bucket has to save
 _MAX_PARTS = 5  # of a batch on an accelerator
 _BUSY_TOKENS = 16_000  # the fewest in such a part at full length, lest launches take all the time
-
-Item = TypeVar("Item")
-Loaded = TypeVar("Loaded")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -150,7 +147,9 @@ def _shuffle(seed: int, epoch: int, examples: int) -> np.ndarray:
     return np.random.default_rng([seed, epoch]).permutation(examples)
 
 
-def prefetch(load: Callable[[Item], Loaded], items: Iterable[Item]) -> Iterator[Loaded]:
+def prefetch[Item, Loaded](
+    load: Callable[[Item], Loaded], items: Iterable[Item]
+) -> Iterator[Loaded]:
     """`map`, a few items ahead in another thread, so that the device never waits for data."""
     with ThreadPoolExecutor(1) as pool:
         ahead: collections.deque[Future[Loaded]] = collections.deque()

@@ -24,7 +24,7 @@ from lra.common.files import cache_dir
 from lra.common.machine import allowed_cpus, has_gpu
 from lra.records import ModelFacts
 from lra.training.runtime import environment
-from lra.workers.jobs import Exit, FindHardware, Hardware, Job, Outcome, Place, Result
+from lra.workers.jobs import Exit, FindHardware, Hardware, Job, Outcome, Place
 
 _GRACE_SECONDS = 8  # for a worker to save, once told to stop
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
@@ -106,7 +106,7 @@ class Client:
                         on_wait()
             yield
 
-    def run(
+    def run[Result](
         self,
         job: Job[Result],
         timeout: float | None = None,

@@ -5,7 +5,7 @@ import signal
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import cloudpickle
 import jax
@@ -24,7 +24,6 @@ from lra.training.loop import Training
 from lra.training.objectives import objective_for
 from lra.training.session import Session, layout_of
 
-Result = TypeVar("Result")
 SHORT_OF_MEMORY = "memory ran short below the limit, so something else may have held it"
 
 
@@ -82,7 +81,7 @@ class Progress(NamedTuple):
 
 
 @dataclasses.dataclass
-class Outcome(Generic[Result]):
+class Outcome[Result]:
     status: Status
     reason: str | None = None
     result: Result | None = None
@@ -114,7 +113,7 @@ class Exit:
 
 
 @dataclasses.dataclass(frozen=True)
-class Job(Generic[Result]):
+class Job[Result]:
     place: Place
 
     def perform(self, channel: Channel) -> Result:
@@ -151,7 +150,7 @@ class Check(Job[list[Verdict]]):
 
 
 @dataclasses.dataclass(frozen=True)
-class CellJob(Job[Result]):
+class CellJob[Result](Job[Result]):
     code: Code
     cell: Cell
     micro_batch: int | None = None

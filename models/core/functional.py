@@ -1,15 +1,12 @@
 """A module as a pure function of its arrays, for `jit` and `grad`."""
 
 from collections.abc import Callable
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array
-
-Module = TypeVar("Module", bound=nnx.Module)
-Result = TypeVar("Result")
 
 
 class Weights(NamedTuple):
@@ -26,7 +23,7 @@ def _split(module: nnx.Module) -> tuple[Any, Any, Weights]:
     return parts[0], parts[1], Weights(*parts[2:])
 
 
-class Pure(Generic[Module]):
+class Pure[Module: nnx.Module]:
     def __init__(self, module: Module) -> None:
         self._graph, self._rngs, self.initial = _split(module)
 
@@ -38,7 +35,7 @@ class Pure(Generic[Module]):
         # A plug-in may keep `nnx.Rngs`, as `nnx.Dropout` does: each training batch restarts them.
         return nnx.merge(self._graph, *weights, jax.tree.map(reseed, self._rngs), copy=True)
 
-    def call(
+    def call[Result](
         self, weights: Weights, forward: Callable[[Module], Result], seeds: Array | None = None
     ) -> Result:
         """`forward(module)`, in training mode if there are seeds."""

@@ -6,7 +6,7 @@ is linear in the length. Scores are laid out [keys, queries].
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -23,7 +23,6 @@ HIDDEN = -1e30  # the score of a key that a query may not see
 
 Queries = Float[Array, "tiles group features queries"]
 Keys = Float[Array, "key_blocks keys features"]
-Sums = TypeVar("Sums")
 
 
 class Pattern(NamedTuple):
@@ -115,7 +114,7 @@ def _flipped(x: Array, pattern: Pattern) -> Array | None:
     return flip(x) if pattern.table is None else None
 
 
-def _over_spans(
+def _over_spans[Sums](
     count: int, needed: Array | None, add: Callable[[Array | int, Sums], Sums], sums: Sums
 ) -> Sums:
     if count == 1:

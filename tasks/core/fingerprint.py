@@ -10,7 +10,7 @@ from lra.tasks.core.manifest import Contents
 
 
 def document_digest(document: bytes | np.ndarray) -> bytes:
-    return hashlib.sha256(memoryview(document)).digest()[:16]  # type: ignore[arg-type]
+    return hashlib.sha256(memoryview(document)).digest()[:16]
 
 
 class Example(NamedTuple):
