@@ -164,7 +164,8 @@ class _Walker:
                 is_own = callable(member) or not name.startswith(
                     ("__", "_pytree", "_abc", "built_in")
                 )
-                if is_own and name not in options:  # their values are in a cell's identity anyway
+                # The options' values are in a cell's identity anyway.
+                if is_own and name not in options and not name.startswith("__annotate"):
                     self.add((name, member))
         else:
             names = sorted(set(_global_names(value.__code__)) & value.__globals__.keys())

@@ -236,7 +236,8 @@ def test_bfloat16_narrows_the_products_and_nothing_else():
 
     traced = list(equations(jax.make_jaxpr(jax.grad(loss))(params).jaxpr))
     products = [e for e in traced if e.primitive.name == "dot_general"]
-    products = [e for e in products if e.outvars[0].aval.ndim > 1]  # not the sums for biases
+    # Not the sums for biases and norms, which have a vector for an operand.
+    products = [e for e in products if min(v.aval.ndim for v in e.invars) > 1]
     wide = [e for e in products if any(v.aval.dtype != jnp.bfloat16 for v in e.invars)]
     assert len(wide) == 6 < len(products)  # the classifier head's two layers
     summing = [e for e in traced if e.primitive.name in ("exp", "reduce_sum", "dot_general")]

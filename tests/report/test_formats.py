@@ -115,7 +115,7 @@ def test_ranks_in_markdown_and_html():
     assert "<u>70.00</u>" in document_html(report)
 
 
-@pytest.mark.parametrize("label", ["=1+1", "+1", "-1", "@SUM(A1)", " =1"])
+@pytest.mark.parametrize("label", ["=1+1", "+1", "-1+A1", "@SUM(A1)", " =1"])
 def test_csv_holds_no_formula(label):
     records = [train(label, label)]
     row = read_csv(table_csv(tables(records)["accuracy"]))[0]

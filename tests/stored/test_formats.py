@@ -1,7 +1,6 @@
 """What format version 1 wrote has to open in all later releases. Never regenerate `v1*/`."""
 
 import shutil
-import sys
 from pathlib import Path
 
 import pandas as pd
@@ -35,8 +34,7 @@ def test_a_suite_left_half_done_finishes_without_training_anything_twice(tmp_pat
     monkeypatch.chdir(shutil.copytree(Path(__file__).with_name("v1-half-done"), tmp_path / "v1"))
     table = lra.run(config="suite.toml", out="out", quiet=True, skip_check=True).set_index("model")
     trained = {path.parent.name.split("-")[1] for path in Path("out").glob("cells/*/log.txt")}
-    # The hash of a plug-in has always depended on Python's version, which was 3.11.
-    assert trained == {"softmax", "linear"} | ({"mine"} if sys.version_info >= (3, 12) else set())
+    assert trained == {"softmax", "linear"}
     assert table.loc["softmax", "resumed_from_step"] == 8
     assert len(list(Path("out/records").glob("*.json"))) == 4
     for unbroken in map(read_record, Path("unbroken").iterdir()):
