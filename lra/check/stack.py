@@ -12,6 +12,7 @@ from jaxtyping import Array
 from lra.common.settings import Inputs, Settings
 from lra.models.core.encoder import Encoder, Part
 from lra.models.core.functional import Pure, Weights
+from lra.models.kernels import device
 from lra.models.kernels.dropout import fork
 from lra.models.kernels.xla import quickly_compiled
 
@@ -60,7 +61,7 @@ class Stack:
 
         if seeds is not None:
             weights = self._pure.update(weights, _begin_first_step)
-        with jax.default_matmul_precision("highest"):  # a GPU would round float32 to 10 bits
+        with jax.default_matmul_precision(device.full_precision()):
             outputs = self._pure.call(weights, lambda ms: [*map(output, range(len(ms)), ms)], seeds)
         return jnp.where(mask[..., None], jnp.stack(outputs), 0).astype(jnp.float32)
 

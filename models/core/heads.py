@@ -67,7 +67,8 @@ class PooledHead(Head):
 
     def _pool(self, x: Activations, mask: Mask) -> Float[Array, "width batch"]:
         if self.pooling == "max":
-            return jnp.where(mask, self._normed(x), -jnp.inf).max(axis=2)
+            # Stored: the gradient looks for the maximum, and computed again it may round otherwise.
+            return jax.lax.optimization_barrier(jnp.where(mask, self._normed(x), -jnp.inf)).max(2)
         if self.pooling == "last":
             x = jnp.take_along_axis(x, mask.sum(axis=1)[None, :, None] - 1, axis=2)
         if self.pooling != "mean":

@@ -17,6 +17,14 @@ def compile_for(other: str) -> None:
     _other_platform = other
 
 
+def full_precision() -> str:
+    """For float32 products that a GPU is not to round to 10 bits.
+
+    A CPU never does, and XLA would answer "highest" there with a loop that is 15 times slower.
+    """
+    return "default" if platform() == "cpu" else "highest"
+
+
 def tile_scores(*, gathered: bool = False) -> int:
     """Scores computed at a time: what stays in one CPU core's cache, or what fills a GPU.
 

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from lra.models.kernels import device
 from lra.models.kernels.diagonal import varying_states
 from lra.models.kernels.gates import spread
 from lra.models.kernels.precision import product
@@ -115,7 +116,8 @@ def _running_sums(log_decay: Array) -> tuple[Float[Array, "n r g d i"], Float[Ar
     """The decay from a chunk's start up to each token, and over the whole chunk."""
     padded = pad_to_multiple(log_decay, _CHUNK, -1)
     seen = _SEEN[: len(padded)].astype(padded.dtype)
-    sums = jnp.matmul(padded.reshape(len(padded), -1, _CHUNK), seen, precision="highest")
+    chunks = padded.reshape(len(padded), -1, _CHUNK)
+    sums = jnp.matmul(chunks, seen, precision=device.full_precision())
     so_far = _in_chunks(sums.reshape(padded.shape))
     ends = [so_far[:, 0, ..., -1:], so_far[:, -1, ..., :1]]
     return so_far, jnp.stack(ends[: len(padded)], axis=1)

@@ -8,13 +8,15 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from lra.models.kernels import device
+
 Columns = Float[Array, "width *tokens"]
 Features = Float[Array, " width"]
 
 
 def row_sums(x: Array) -> Array:
     rows = x.reshape(len(x), -1)
-    return jnp.matmul(rows, jnp.ones(rows.shape[1], x.dtype), precision="highest")
+    return jnp.matmul(rows, jnp.ones(rows.shape[1], x.dtype), precision=device.full_precision())
 
 
 def _by_row(values: Features, like: Columns) -> Columns:
@@ -22,7 +24,7 @@ def _by_row(values: Features, like: Columns) -> Columns:
 
 
 def _weighted_mean(weights: Features, x: Columns) -> Float[Array, "*tokens"]:
-    return jnp.tensordot(weights / len(x), x, 1, precision="highest")
+    return jnp.tensordot(weights / len(x), x, 1, precision=device.full_precision())
 
 
 @jax.custom_vjp
