@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: benchmark install install-peers test lint compile-for-gpu test-slurm test-kills
+.PHONY: benchmark install install-peers test lint compile-for-gpu test-slow test-slurm test-kills
 
 benchmark: install
 	$(BIN)/python run_benchmark.py $(ARGS)
@@ -25,6 +25,10 @@ lint: $(VENV)/.installed-dev
 # Needs no GPU and no driver. It fetches NVIDIA's compiler into the cache folder.
 compile-for-gpu: install
 	$(BIN)/python -m benchmarks.compile_for_gpu $(ARGS)
+
+# Every check of the contract on every mixer, and whatever needs PyTorch.
+test-slow: install-peers
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m slow $(ARGS)
 
 # As root on Debian: installs Slurm and runs it as a one-node cluster for the length of the test.
 test-slurm: $(VENV)/.installed-dev

@@ -1,5 +1,7 @@
 """Small models and steps, as several test files need them."""
 
+import pytest
+
 from lra.common.settings import Inputs, Settings
 from lra.config.rows import parse_row
 from lra.models import built_in_names
@@ -8,6 +10,11 @@ from lra.training.objectives import objective_for
 from lra.training.steps import Steps
 
 BUILT_IN_MODELS = built_in_names()
+
+
+def slow_but_for(*usual, among=BUILT_IN_MODELS):
+    """Parameters: `make test` runs the usual ones, and `make test-slow` the rest."""
+    return [n if n in usual else pytest.param(n, marks=pytest.mark.slow) for n in among]
 
 
 def parts_of(text):

@@ -1,8 +1,5 @@
 """A speed ratio means something only if the peers compute our function."""
 
-import os
-from importlib import import_module
-
 import jax
 import numpy as np
 import pytest
@@ -17,14 +14,20 @@ from tests.building import Built
 
 
 def torch_logits(spec, weights, tokens):
-    # PyTorch is a large download, so only CI insists on it.
-    torch = import_module("torch") if os.environ.get("CI") else pytest.importorskip("torch")
+    import torch
+
     from benchmarks.peers import eager_torch
 
     return eager_torch.logits(spec, jax.tree.map(torch.tensor, weights), torch.tensor(tokens))
 
 
-@pytest.mark.parametrize("peer", [jax.jit(plain_jax.logits, static_argnums=0), torch_logits])
+@pytest.mark.parametrize(
+    "peer",
+    [
+        jax.jit(plain_jax.logits, static_argnums=0),
+        pytest.param(torch_logits, marks=pytest.mark.slow),
+    ],
+)
 @pytest.mark.parametrize(("attention", "cls"), [("softmax", True), ("linear", False)])
 def test_same_logits_from_the_same_weights(peer, attention, cls):
     spec = Spec(attention, 20, layers=2, heads=2, width=8, mlp_width=12, dropout=0.1, cls=cls)

@@ -10,7 +10,7 @@ import lra
 from lra.check import contract, profile
 from lra.check.stack import Stack
 from lra.models.core.encoder import Part
-from tests.building import BUILT_IN_MODELS, parts_of
+from tests.building import BUILT_IN_MODELS, parts_of, slow_but_for
 
 CAUSAL = ("softmax", "local", "linear", "performer", "cosformer")
 
@@ -25,6 +25,12 @@ def problems(model, **settings):
 
 
 @pytest.mark.parametrize("name", BUILT_IN_MODELS)
+def test_built_in_trains_with_dropout_and_padding(name):
+    """Evaluation is held to each mixer's definition elsewhere."""
+    assert contract.gradients(stack_of(name, layers=1, max_length=333)) is None
+
+
+@pytest.mark.parametrize("name", slow_but_for("softmax", "cosformer"))
 def test_built_in(name):
     # No built-in's later layers differ from its first, and each layer costs a compilation.
     assert problems(name, layers=1) == {}

@@ -13,7 +13,7 @@ from flax import nnx
 
 from lra.models import ATTENTIONS
 from lra.models.core.encoder import Part
-from tests.building import BUILT_IN_MODELS, Built
+from tests.building import BUILT_IN_MODELS, Built, slow_but_for
 
 LENGTH, CLASSES, STEPS, BATCH = 32, 4, 600, 16
 # Small enough that no pattern covers the sequence.
@@ -70,7 +70,10 @@ def late_accuracy(name):
     return float(train(params)[1][-20:].mean())
 
 
-@pytest.mark.parametrize("name", sorted(set(BUILT_IN_MODELS) - {"none"}))
+MIXING = [name for name in BUILT_IN_MODELS if name != "none"]
+
+
+@pytest.mark.parametrize("name", slow_but_for("local", "linear", "lru", among=MIXING))
 def test_learns_the_probe(name):
     assert late_accuracy(name) > 0.9
 

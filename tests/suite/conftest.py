@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import time
@@ -7,9 +8,11 @@ import pytest
 
 from lra.cli.main import main
 from lra.records import read_record, record_paths
+from lra.workers.client import Client
 
 # As small as a suite can be, and the same everywhere, so that tests share compiled programs.
-TINY = """
+TINY = f"""
+plugins = ['{Path(__file__).with_name("brief_timing.py")}']
 tasks = ["listops"]
 layers = 1
 width = 8
@@ -73,6 +76,29 @@ class Bench:
             assert time.monotonic() < deadline, "gave up waiting"
             time.sleep(0.02)
         return result
+
+
+class _KeptClient(Client):
+    def close(self):
+        self.stop.clear()
+
+
+@pytest.fixture(scope="session")
+def kept_clients():
+    yield (clients := {})
+    for client in clients.values():
+        Client.close(client)
+
+
+@pytest.fixture(autouse=True)
+def one_launcher(kept_clients, monkeypatch):
+    """Importing JAX is half of a tiny suite, so those in one environment share their launcher."""
+
+    def client():
+        key = str(sorted(item for item in os.environ.items() if item[0] != "PYTEST_CURRENT_TEST"))
+        return kept_clients.setdefault(key, _KeptClient())
+
+    monkeypatch.setattr("lra.commands.Client", client)
 
 
 @pytest.fixture

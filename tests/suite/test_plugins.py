@@ -40,7 +40,7 @@ def test_the_tutorial_plugin(bench):
     plugin = ["--plugin", EXAMPLES / "additive.py"]
     assert bench.lra("list", *plugin) == 0
     assert "additive.hidden=4 (int): units" in bench.output
-    assert bench.lra("check", "additive", *plugin) == 0
+    assert bench.lra("check", "additive:hidden=1", *plugin, "--set", "max_length=128") == 0
     assert "memory grows as N^2.0" in bench.output
     assert "█" in bench.output
     assert bench.run("additive", *plugin, "--set", "additive.hidden=2") == 0

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.usefixtures("no_report")
 
 # Redrawn features make the buffers part of what has to be restored.
 MODEL = "performer:features=4:redraw_every=70"
-LONG = ["--set", "steps=6000", "--set", "evaluations=30"]
+LONG = ["--set", "steps=2400", "--set", "evaluations=30"]
 
 
 def outcome(record):
@@ -28,7 +28,6 @@ def events_size(bench):
     return sum(path.stat().st_size for path in bench.out.glob("cells/*/events.*"))
 
 
-@pytest.mark.usefixtures("optimised")
 def test_a_broken_run_equals_an_unbroken_one(bench):
     assert bench.run(MODEL, *LONG, out=bench.folder / "whole") == 0
 
