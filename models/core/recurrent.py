@@ -13,7 +13,8 @@ from lra.common.options import option
 from lra.models.core.encoder import Activations
 from lra.models.core.layers import Dense, parameter
 from lra.models.core.mixer import Mixer, Tokens
-from lra.models.kernels.diagonal import from_parts, in_parts, states
+from lra.models.kernels import device
+from lra.models.kernels.diagonal import carry, from_parts, in_parts
 from lra.models.kernels.gates import unit_length
 from lra.models.kernels.precision import product
 from lra.models.kernels.shapes import Mask, flip
@@ -71,17 +72,20 @@ class DiagonalSystem(Recurrent):
         self, u: Activations, decay: Complex[Array, " modes"], gain: Inexact[Array, " modes"]
     ) -> Activations:
         """gelu(Re(Ch) + Du) for hₜ = decay·hₜ₋₁ + gain·Buₜ."""
-        width, batch, length = u.shape
+        width, batch, _ = u.shape
+        write = in_parts(gain * from_parts(self.to_state.kernel[...].T))
+        reads = self.from_state.kernel[...].reshape(width, self.directions, -1)
         # In rows, so that each turn of the recurrence finds its numbers together in memory.
-        rows = flip(u.swapaxes(1, 2).reshape(width, -1))
-        inputs = from_parts(product("nw,mw->nm", rows, self.to_state.kernel[...], u.dtype))
-        inputs = inputs.reshape(length, batch, -1)
-        # The reverse state stays at zero until it meets the last real token.
-        each = [states(decay, gain, inputs, reverse=way == 1) for way in range(self.directions)]
-        h = jnp.concatenate([in_parts(h) for h in each], axis=-1).reshape(length * batch, -1)
-        y = flip(product("nm,wm->nw", h, self.from_state.kernel[...], u.dtype))
-        y = y.reshape(width, length, batch).swapaxes(1, 2)
-        return jax.nn.gelu(y + self.skip[...][:, None, None] * u).astype(u.dtype)
+        rows = flip(u.reshape(width, -1))
+        added, fade = product("nw,wm->nm", rows, write, u.dtype), in_parts(decay).reshape(1, 2, -1)
+        # Ch is what a token itself adds, and what it inherits after one more step's decay.
+        own = jnp.matmul(write, reads.sum(axis=1).T, precision=device.full_precision())
+        y = product("nw,wv->nv", rows, own, u.dtype)
+        for way, read in enumerate(jnp.unstack(in_parts(from_parts(reads) * decay.conj()), axis=1)):
+            # The reverse state stays at zero until it meets the last real token.
+            y += product("nm,vm->nv", carry(added[None], fade, batch, way == 1)[0], read, u.dtype)
+        y = flip(y).reshape(u.shape) + self.skip[...][:, None, None] * u
+        return jax.nn.gelu(y).astype(u.dtype)
 
 
 class ScalarGate(nnx.Module):
