@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.extend.backend
 from jax._src.xla_bridge import backends_are_initialized
+from jax.experimental.layout import Layout, with_layout_constraint
 from jax.experimental.xla_metadata import set_xla_metadata
 from jaxtyping import Array
 
@@ -40,9 +41,14 @@ def unfused(function: Callable[..., Array]) -> Callable[..., Array]:
     if device.platform() != "cpu":
         return function
 
+    def in_order(*arrays: Array) -> Array:
+        # Left free, XLA would only relabel a transposition here, and move the numbers elsewhere.
+        result = function(*arrays)
+        return with_layout_constraint(result, Layout(tuple(range(result.ndim))))
+
     def call(*arrays: Array) -> Array:
         with set_xla_metadata(inlineable="false"):
-            return jax.jit(function)(*arrays)
+            return jax.jit(in_order)(*arrays)
 
     return call
 

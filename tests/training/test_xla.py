@@ -1,6 +1,7 @@
 """Each use of XLA's internals still has its effect."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -41,6 +42,11 @@ def test_unfused_keeps_an_operation_out_of_its_neighbours():
 
     assert calls(xla.unfused)
     assert not calls(jax.jit)
+
+
+def test_an_unfused_transposition_moves_the_numbers_itself():
+    text = jax.jit(lambda x: xla.unfused(jnp.transpose)(x) + x).lower(X).compile().as_text()
+    assert re.search(r"f32\[512,512\]\{1,0\} call\(", text)
 
 
 def test_quick_compilation_keeps_each_rounding():
