@@ -88,9 +88,8 @@ def main() -> None:
     parser.add_argument("--width", type=int, default=64)
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    os.environ |= runtime.environment(
-        os.environ
-    )  # the peers gain from our allocator's settings too
+    # The peers gain from our allocator's settings too.
+    os.environ |= runtime.environment(os.environ)
     print("| Layer | lra, ms | The faster usual form | Its ms | Ratio |\n|---|--:|---|--:|--:|")
     for name in arguments.models.split(","):
         compare(name, arguments.length, arguments.width, arguments.rounds)

@@ -5,19 +5,18 @@ python -m benchmarks.operations softmax,reformer [--length 4096] [--inference]
 
 import argparse
 import collections
-import os
 import re
-import sys
 import tempfile
 from pathlib import Path
 
 import jax
 
+from benchmarks.starting import start_as_a_worker
 from lra.cell import Cell
 from lra.config.request import Request
 from lra.models.core.encoder import Part
 from lra.suite.plan import plan
-from lra.training import runtime, timing
+from lra.training import timing
 from lra.training.session import Session
 
 # Matched against XLA's name for an operation, in this order. The rest is element-wise.
@@ -56,9 +55,7 @@ def main() -> None:
     parser.add_argument("--length", type=int, default=4096)
     parser.add_argument("--inference", action="store_true")
     arguments = parser.parse_args()
-    if (environment := runtime.environment(os.environ)) != os.environ:  # start as a worker would
-        os.execve(sys.executable, sys.orig_argv, environment)
-    runtime.start()
+    start_as_a_worker()
     chosen = {"models": arguments.models.split(","), "lengths": [arguments.length]}
     print(f"| Model | {' | '.join(KINDS)} | Element-wise |\n|---|{'--:|' * (len(KINDS) + 1)}")
     for cell in plan(Request("speed", overrides={"batch_size": 4}, **chosen)):

@@ -12,12 +12,12 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.starting import start_as_a_worker
 from lra.cell import Cell
 from lra.common.options import parse_assignments
 from lra.config.request import Request
 from lra.models.core.encoder import Part
 from lra.suite.plan import plan
-from lra.training import runtime
 from lra.training.loop import Training
 from lra.training.session import Session
 
@@ -36,7 +36,7 @@ def validation_score(cell: Cell) -> str:
 
 
 def main(preset: str, task: str, models: str, *trials: str) -> None:
-    runtime.start()
+    start_as_a_worker()
     for trial in trials:
         overrides = parse_assignments(trial.split())
         chosen = {"tasks": [task], "models": models.split(","), "seeds": [PILOT_SEED]}
