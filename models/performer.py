@@ -84,7 +84,17 @@ def _exp_to_peak(logs: Array) -> Array:
 @jax.jit(static_argnums=(1, 2))
 def _orthogonal_gaussian(key: Array, rows: int, dim: int) -> Array:
     blocks, others = jax.random.normal(key, (2, math.ceil(rows / dim), dim, dim), jnp.float32)
-    unit, triangle = jnp.linalg.qr(blocks)
-    # Without these signs QR favours some directions, and the estimate is biased.
-    unit *= jnp.sign(jnp.diagonal(triangle, axis1=1, axis2=2))[:, None]
-    return (unit.mT * jnp.linalg.norm(others, axis=2, keepdims=True)).reshape(-1, dim)[:rows]
+    unit = jax.vmap(_orthonormal)(blocks.mT)
+    return (unit * jnp.linalg.norm(others, axis=2, keepdims=True)).reshape(-1, dim)[:rows]
+
+
+def _orthonormal(rows: Float[Array, "dim dim"]) -> Float[Array, "dim dim"]:
+    """Gram-Schmidt. A QR would need cuSOLVER, and so could not be compiled without a GPU."""
+
+    def add(index: Array, done: Array) -> Array:
+        row = rows[index]
+        for _ in range(2):  # the second time for what rounding has left
+            row -= ((done * row).sum(axis=1, keepdims=True) * done).sum(axis=0)
+        return done.at[index].set(row / jnp.linalg.norm(row))
+
+    return jax.lax.fori_loop(0, len(rows), add, jnp.zeros_like(rows))

@@ -27,6 +27,7 @@ def test_the_training_step_lowers_for_cuda(name):
     steps, batch = built.steps(layout), arrange(built.objective.random_examples(32, 4000), layout)
     exported = jax.export.export(steps.train, platforms=["cuda"])(steps.initial_state(0), batch)
     assert exported.platforms == ("cuda",)
+    assert "cusolver" not in exported.mlir_module()  # `--dry-run --device h100` does not have it
     length = 4000 + (name not in ("none", "conv"))
     assert f"64x32x{length}x" in exported.mlir_module()  # the whole batch at once
 
