@@ -1,7 +1,6 @@
 """Cells as a Slurm job array. Each job is a small suite of one cell, so a requeued one resumes."""
 
 import contextlib
-import importlib.util
 import os
 import shutil
 import signal
@@ -51,8 +50,11 @@ def _receipt(store: Store, cell: Cell) -> Path:
 
 
 def require_slurm() -> None:
-    if importlib.util.find_spec("submitit") is None:
-        raise InputError('--executor slurm needs the slurm extra: pip install ".[slurm]"')
+    try:
+        # Now: it resets logging, and Abseil then closes a stderr that progress bars have replaced.
+        import submitit  # noqa: F401
+    except ImportError:
+        raise InputError('--executor slurm needs the slurm extra: pip install ".[slurm]"') from None
     if shutil.which("sbatch") is None or shutil.which("squeue") is None:
         raise InputError("--executor slurm needs sbatch and squeue on the PATH.")
 

@@ -7,6 +7,7 @@ import time
 
 import pandas as pd
 import pytest
+import submitit  # noqa: F401  (its import would close the stderr that a test has replaced)
 
 from lra.records import read_record, record_paths
 from tests.suite.test_resume import events_size, outcome, saved_step
