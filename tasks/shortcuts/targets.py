@@ -35,7 +35,10 @@ def nearest_clue(clues: Clues) -> Score:
         def guess(tokens: np.ndarray, places: np.ndarray) -> np.ndarray:
             shown = clues(tokens, dataset)
             at = np.flatnonzero(shown != NO_TARGET)
-            return shown[at[np.searchsorted((at[1:] + at[:-1]) / 2, places)]]
+            # In steps: nested, NumPy's overloads take mypy minutes.
+            borders = (at[1:] + at[:-1]) / 2
+            nearest = np.searchsorted(borders, places)
+            return shown[at[nearest]]
 
         return _accuracy(guess, dataset, chosen)
 
@@ -59,15 +62,20 @@ def _by_usual_offset(dataset: Dataset, chosen: np.ndarray) -> float:
     """Repeat the token at the distance that is commonest for a target in this place."""
     _, places, _, distances = _training_targets(dataset)
     usual = _commonest_for(places, distances)
-    return _accuracy(
-        lambda tokens, places: tokens[np.maximum(places - usual(places), 0)], dataset, chosen
-    )
+
+    def guess(tokens: np.ndarray, places: np.ndarray) -> np.ndarray:
+        sources = np.maximum(places - usual(places), 0)
+        return tokens[sources]
+
+    return _accuracy(guess, dataset, chosen)
 
 
 def _commonest_for(keys: np.ndarray, values: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     """Maps keys to their commonest value, and a new key to the commonest of all."""
-    pairs, counts = np.unique(keys.astype(np.int64) << 32 | values, return_counts=True)
-    best = dict(divmod(pair, 2**32) for pair in pairs[counts.argsort(kind="stable")].tolist())
+    joined = keys.astype(np.int64) << 32 | values
+    pairs, counts = np.unique(joined, return_counts=True)
+    rarest_first: list[int] = pairs[counts.argsort(kind="stable")].tolist()
+    best = dict(divmod(pair, 2**32) for pair in rarest_first)
     default = np.bincount(values, minlength=1).argmax()
     return lambda asked: np.array([best.get(key, default) for key in asked.tolist()], np.intp)
 
