@@ -5,6 +5,7 @@ import math
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
+from jaxtyping import Array
 
 from lra.common.options import option
 from lra.models import BuiltIn, register_attention
@@ -37,5 +38,8 @@ class LRU(DiagonalSystem):
 
     @features_first
     def mix(self, x: Activations, mask: Mask) -> Activations:
+        return glu(self.output(self._respond(x)))
+
+    def _discretised(self) -> tuple[Array, Array]:
         decay = jnp.exp(-jnp.exp(self.log_decay[...]) + 1j * jnp.exp(self.log_phase[...]))
-        return glu(self.output(self._respond(x, decay, jnp.exp(self.log_gain[...]))))
+        return decay, jnp.exp(self.log_gain[...])

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
+from jaxtyping import Array
 
 from lra.common.options import option
 from lra.models import BuiltIn, register_attention
@@ -35,11 +36,14 @@ class S5(DiagonalSystem):
 
     @features_first
     def mix(self, x: Activations, mask: Mask) -> Activations:
+        y = self._respond(x)
+        return y * jax.nn.sigmoid(self.gate(y))
+
+    def _discretised(self) -> tuple[Array, Array]:
         a = jnp.minimum(self.real[...], -1e-4) + 1j * self.frequency[...]
         rates = a * jnp.exp(self.log_step[...])
         # By zero-order hold, and twice, for the conjugate of each mode.
-        y = self._respond(x, jnp.exp(rates), 2 * jnp.expm1(rates) / a)
-        return y * jax.nn.sigmoid(self.gate(y))
+        return jnp.exp(rates), 2 * jnp.expm1(rates) / a
 
 
 def _hippo_frequencies(size: int) -> np.ndarray:

@@ -14,7 +14,7 @@ from lra.models.kernels.xla import TUNING_FLAGS
 from lra.records import Device
 
 # Raise a platform's number with any change that moves its speed or memory but no score.
-_KERNELS = {"cpu": 3, "gpu": 3, "tpu": 3}
+_KERNELS = {"cpu": 4, "gpu": 4, "tpu": 4}
 GPU_SHARE = 0.92  # of its memory. JAX's default of 75% would report OOM with a quarter free
 _MEMORY_FRACTIONS = ("XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION")
 

@@ -68,20 +68,27 @@ class DiagonalSystem(Recurrent):
         # Weight decay would pull these towards other time scales, not towards a simpler model.
         return parameter(value, weight_decay=False, rate_scale=self.rate_scale)
 
-    def _respond(
-        self, u: Activations, decay: Complex[Array, " modes"], gain: Inexact[Array, " modes"]
-    ) -> Activations:
-        """gelu(Re(Ch) + Du) for hₜ = decay·hₜ₋₁ + gain·Buₜ."""
-        width, batch, _ = u.shape
+    def _discretised(self) -> tuple[Complex[Array, " modes"], Inexact[Array, " modes"]]:
+        """The decay and the gain of hₜ = decay·hₜ₋₁ + gain·Buₜ."""
+        raise NotImplementedError
+
+    def _derive(self) -> tuple[Array, Array, Array, tuple[Array, ...]]:
+        decay, gain = self._discretised()
         write = in_parts(gain * from_parts(self.to_state.kernel[...].T))
-        reads = self.from_state.kernel[...].reshape(width, self.directions, -1)
-        # In rows, so that each turn of the recurrence finds its numbers together in memory.
-        rows = flip(u.reshape(width, -1))
-        added, fade = product("nw,wm->nm", rows, write, u.dtype), in_parts(decay).reshape(1, 2, -1)
+        reads = self.from_state.kernel[...].reshape(self.width, self.directions, -1)
         # Ch is what a token itself adds, and what it inherits after one more step's decay.
         own = jnp.matmul(write, reads.sum(axis=1).T, precision=device.full_precision())
+        inherited = jnp.unstack(in_parts(from_parts(reads) * decay.conj()), axis=1)
+        return write, in_parts(decay).reshape(1, 2, -1), own, inherited
+
+    def _respond(self, u: Activations) -> Activations:
+        """gelu(Re(Ch) + Du)."""
+        (width, batch, _), (write, fade, own, inherited) = u.shape, self._derived
+        # In rows, so that each turn of the recurrence finds its numbers together in memory.
+        rows = flip(u.reshape(width, -1))
+        added = product("nw,wm->nm", rows, write, u.dtype)
         y = product("nw,wv->nv", rows, own, u.dtype)
-        for way, read in enumerate(jnp.unstack(in_parts(from_parts(reads) * decay.conj()), axis=1)):
+        for way, read in enumerate(inherited):
             # The reverse state stays at zero until it meets the last real token.
             y += product("nm,vm->nv", carry(added[None], fade, batch, way == 1)[0], read, u.dtype)
         y = flip(y).reshape(u.shape) + self.skip[...][:, None, None] * u

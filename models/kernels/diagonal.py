@@ -1,6 +1,7 @@
 """Diagonal linear recurrences. A complex state is its real parts, then its imaginary ones."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -55,25 +56,25 @@ def _against_conjugate(a: States, b: States, parts: int) -> Fade:
     return jnp.concatenate([ones @ real, ones @ imaginary], axis=1)
 
 
-def _times(fade: Array, state: Array) -> Array:
-    """In real arithmetic, which vectorises."""
+def _times(fade: Array) -> Callable[[Array], Array]:
+    """Multiplies a state by it in real arithmetic, which vectorises."""
     if fade.shape[-2] == 1:
-        return fade * state
+        return lambda state: fade * state
     turned = fade[..., ::-1, :] * np.array([[-1], [1]], fade.dtype)  # i·fade
-    return fade * state[..., :1, :] + turned * state[..., 1:, :]
+    return lambda state: fade * state[..., :1, :] + turned * state[..., 1:, :]
 
 
 def _in_turn(
     added: Array, fade: Array, reverse: bool, start: Array | None = None
 ) -> tuple[Array, Array]:
     """The last state, and the inherited ones. No transpose has to bring the steps first."""
-    count = added.shape[2]
+    count, faded = added.shape[2], _times(fade)
 
     def step(index: Array, states: tuple[Array, Array]) -> tuple[Array, Array]:
         state, inherited = states
         at = count - 1 - index if reverse else index
         where: dict[str, Any] = {"axis": 2, "allow_negative_indices": False}
-        after = jax.lax.dynamic_slice_in_dim(added, at, 1, **where) + _times(fade, state)
+        after = jax.lax.dynamic_slice_in_dim(added, at, 1, **where) + faded(state)
         return after, jax.lax.dynamic_update_slice_in_dim(inherited, state, at, **where)
 
     start = jnp.zeros_like(added[:, :, :1]) if start is None else start
@@ -85,7 +86,7 @@ def _in_runs(added: Array, fade: Array, reverse: bool) -> Array:
     width, batch, count, *rest = added.shape
     runs, over_run = pad_to_multiple(added, _RUN, 2).reshape(width, -1, _RUN, *rest), fade
     for _ in range(_SQUARINGS):
-        over_run = jax.lax.optimization_barrier(_times(over_run, over_run))
+        over_run = jax.lax.optimization_barrier(_times(over_run)(over_run))
     ends = _in_turn(runs, fade, reverse)[0]
     starts = _in_turn(ends.reshape(width, batch, -1, *rest), over_run, reverse)[1]
     inherited = _in_turn(runs, fade, reverse, starts.reshape(ends.shape))[1]
