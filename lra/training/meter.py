@@ -13,6 +13,7 @@ WINDOW_SECONDS = 0.2  # short enough to fit between another program's bursts
 _WARM_UP_SECONDS = 1
 _LEAST_SECONDS, _MOST_SECONDS = 2, 12
 _ENOUGH_WINDOWS, _WANTED_WINDOWS = 3, 5
+_MOST_SLOW_WINDOWS = 9  # of steps so slow that few fit in the most seconds
 _MAX_WINDOWS = 512
 _CROWDED = 0.15  # the share of a window spent waiting that sets it aside
 _TICKS = 0.03  # seconds of waiting that may be the counters' rounding
@@ -117,7 +118,10 @@ def settled_rate(
     def is_done() -> bool:
         if meter.seen < _ENOUGH_WINDOWS or spent < _LEAST_SECONDS:
             return False
-        return not patient or spent >= _MOST_SECONDS or meter.agreeing() >= _WANTED_WINDOWS
+        if not patient or (agreeing := meter.agreeing()) >= _WANTED_WINDOWS:
+            return True
+        has_tried = agreeing >= _ENOUGH_WINDOWS or meter.seen >= _MOST_SLOW_WINDOWS
+        return spent >= _MOST_SECONDS and has_tried
 
     while not agreed(is_done()):
         meter.add(window := time_calls(calls))

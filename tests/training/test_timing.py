@@ -77,6 +77,15 @@ def test_a_slow_host_is_seen_by_the_pace_alone(monkeypatch):
     assert timing.steady_rate(device.call)[0].mean == pytest.approx(320, rel=0.02)
 
 
+def test_a_slow_step_is_timed_until_windows_agree_but_not_for_ever(monkeypatch):
+    device = Device(monkeypatch, lambda call: 30 if call in (1, 3) else 20)
+    rate, _ = timing.steady_rate(device.call)
+    assert (rate.mean, rate.spread, device.calls) == pytest.approx((32 / 20, 0, 6), abs=1e-6)
+    device = Device(monkeypatch, lambda call: 20 * 1.2**call)
+    rate, _ = timing.steady_rate(device.call)
+    assert (rate.spread > 0.1 * rate.mean, device.calls) == (True, 10)
+
+
 @pytest.mark.parametrize("power", [1, 2])
 def test_long_examples_are_not_taken_for_a_disturbance(power):
     random, meter, true = np.random.default_rng(power), Meter(), []
