@@ -2,6 +2,7 @@ PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 .PHONY: benchmark install install-peers test lint compile-for-gpu test-slow test-slurm test-kills
 
@@ -14,7 +15,7 @@ install-peers: $(VENV)/.installed-dev
 	$(INSTALL) ".[peers]"
 
 test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal $(ARGS)
+	$(PYTEST) $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -28,7 +29,7 @@ compile-for-gpu: install
 
 # Every check of the contract on every mixer, and whatever needs PyTorch.
 test-slow: install-peers
-	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m slow $(ARGS)
+	$(PYTEST) -m slow $(ARGS)
 
 # As root on Debian: installs Slurm and runs it as a one-node cluster for the length of the test.
 test-slurm: $(VENV)/.installed-dev

@@ -21,6 +21,8 @@ from lra.models import ATTENTIONS, Mixer, built_in_names
 
 Source = tuple[bytes, str]  # a module's text, and the package that its imports start from
 
+_GENERATED_VALUES = ("__", "_pytree", "_abc", "built_in")  # how their names in a class begin
+
 
 def lives_in_a_file(cls: type) -> bool:
     """Whether another process can find the class by name, unlike one in a script or notebook."""
@@ -161,11 +163,9 @@ class _Walker:
             self.add(value.__bases__)
             options = value.option_fields() if hasattr(value, "option_fields") else ()
             for name, member in sorted(vars(value).items()):
-                is_own = callable(member) or not name.startswith(
-                    ("__", "_pytree", "_abc", "built_in")
-                )
+                generated = ("__annotate",) if callable(member) else _GENERATED_VALUES
                 # The options' values are in a cell's identity anyway.
-                if is_own and name not in options and not name.startswith("__annotate"):
+                if not name.startswith(generated) and name not in options:
                     self.add((name, member))
         else:
             names = sorted(set(_global_names(value.__code__)) & value.__globals__.keys())
