@@ -24,7 +24,7 @@ from lra.executors.local import run_locally
 from lra.executors.slurm import require_slurm, run_on_slurm
 from lra.models import ATTENTIONS
 from lra.records import Record
-from lra.suite import tuning
+from lra.suite import retiming, tuning
 from lra.suite.plan import Plan
 from lra.suite.policy import Policy
 from lra.suite.progress import Display
@@ -111,7 +111,21 @@ class _Suite:
         with display.bars:
             (lead if runner.hosts else _EXECUTORS[policy.executor])(allowed, runner, display)
         display.close()
+        if runner.is_on_the_device and not runner.hosts:
+            self._retime([cell for cell in allowed if cell.kind == "speed"])
         return [record for cell in cells if (record := store.record(cell))]
+
+    def _retime(self, cells: list[Cell]) -> None:
+        for _ in range(retiming.PASSES if cells else 0):
+            retimer = retiming.Retimer.after(self.runner, self.runner.device(cells[0]))
+            if not (disturbed := [cell for cell in cells if retimer.disturbed(cell)]):
+                return
+            display = Display(self.console, len(disturbed))
+            display.say(f"Timing {len(disturbed)} cell(s) again: the machine was slow or unsteady.")
+            with display.bars:
+                run_locally(disturbed, retimer, display)
+            if all(map(retimer.disturbed, disturbed)):  # it is not going to calm down
+                return
 
     def tune(self, planned: Plan, candidates: list[Cell]) -> list[Record]:
         store, grid = self.runner.store, planned.cells([tuning.SEED])

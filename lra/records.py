@@ -1,6 +1,7 @@
 """The result record: one JSON file per cell, and the only thing that a report reads."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,6 +16,8 @@ from lra.migration import format1
 FORMAT_VERSION = 2
 MAX_RECORD_BYTES = 16 * 2**20
 SIZE_TOLERANCE = 0.02  # parameter counts that differ by no more than this share are matched
+STEADY_SPREAD = 0.1  # of a rate's mean
+STEADY_PACE = 0.08  # how much longer than usual the yardstick may take
 
 Kind = Literal["train", "speed"]
 # `unsupported`: the task needs a causal form, and the mixer has none.
@@ -160,6 +163,14 @@ class Rate(_Part):
     mean: float = Field(gt=0)
     spread: float | None = None  # None after a single window
     estimated: bool = False  # from processor time, as other programs never left the cores free
+    yardstick: float | None = None  # seconds of a fixed task between the windows: `lra speed`, CPU
+
+    @property
+    def wavers(self) -> bool:
+        return (self.spread or 0) > STEADY_SPREAD * self.mean
+
+    def was_slowed(self, usual: float | None) -> bool:
+        return bool(usual and self.yardstick and self.yardstick > (1 + STEADY_PACE) * usual)
 
 
 class Band(_Part):
@@ -229,6 +240,13 @@ class Record(Figures, ModelFacts, Experiment):
     @property
     def best_validation(self) -> dict[str, float]:
         return next((point.validation for point in self.curve if point.step == self.best_step), {})
+
+
+def usual_yardstick(records: Iterable[Record]) -> float | None:
+    """Of one device. The lower quartile, since a machine can be slow most of the time."""
+    rates = [rate for record in records for rate in (record.train_rate, record.eval_rate) if rate]
+    times = sorted(rate.yardstick for rate in rates if rate.yardstick)
+    return times[len(times) // 4] if times else None
 
 
 def record_paths(folder: Path) -> list[Path]:

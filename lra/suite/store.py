@@ -14,7 +14,7 @@ from lra.common.errors import InputError
 from lra.common.files import write_atomically
 from lra.config.source import format1_hash
 from lra.models import ATTENTIONS
-from lra.records import Experiment, Record, read_record, read_stored
+from lra.records import Experiment, Record, read_record, read_stored, record_paths
 
 Stored = dict[Path, Experiment]
 _SUPERSEDED_PLAN = "cell.superseded.json"
@@ -56,6 +56,11 @@ class Store:
         with contextlib.suppress(InputError):
             return read_record(self.record_path(cell))
         return None
+
+    def readable_records(self) -> Iterator[Record]:
+        for path in record_paths(self.folder):
+            with contextlib.suppress(InputError):
+                yield read_record(path)
 
     def other_records(self, cell: Cell) -> Iterator[Record]:
         """Of the same computation: its earlier attempts, the latest first, and its twins'."""

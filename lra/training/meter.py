@@ -1,5 +1,6 @@
 """The undisturbed rate, from timed windows of which other programs may have slowed some."""
 
+import statistics
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -38,6 +39,7 @@ class Window(NamedTuple):
     waited: float = 0  # seconds of all lanes, for cores that other programs had
     worked: float = 0  # processor seconds of all lanes
     lanes: int = 1
+    yardstick: float = 0  # its seconds just afterwards, if it was timed
 
     @property
     def is_crowded(self) -> bool:
@@ -68,18 +70,20 @@ class Meter(pydantic.BaseModel):
         """Examples per second over all the windows' work, at the pace of the undisturbed ones."""
         if not self.timed:
             return None
-        paces, expected, is_estimate = self._undisturbed()
+        kept, paces, expected, is_estimate = self._undisturbed()
         mean = sum(window.examples for window in self.timed) / expected
         spread = mean * float(np.std(1 / paces, ddof=1)) if len(paces) > 1 else None
-        return Rate(mean=mean, spread=spread, estimated=is_estimate)
+        around = {max(index - back, 0) for index in kept for back in (0, 1)}
+        yardstick = statistics.median(self.timed[index].yardstick for index in around)
+        return Rate(mean=mean, spread=spread, estimated=is_estimate, yardstick=yardstick or None)
 
     def agreeing(self) -> int:
         """How many windows had the cores to themselves and ran at the fastest pace."""
-        paces, _, is_estimate = self._undisturbed()
+        _, paces, _, is_estimate = self._undisturbed()
         return 0 if is_estimate else int((paces <= _SLOWED * paces.min()).sum())
 
-    def _undisturbed(self) -> tuple[np.ndarray, float, bool]:
-        """Those windows' times over the expected ones, and the seconds expected for all windows.
+    def _undisturbed(self) -> tuple[np.ndarray, np.ndarray, float, bool]:
+        """Those windows, their times over the expected ones, and the seconds expected for all.
 
         A window of long examples is slow with nothing amiss, so time is fitted to the lengths.
         """
@@ -97,7 +101,7 @@ class Meter(pydantic.BaseModel):
             paces = (seconds / expected())[usable]
             fewest = np.sort(paces)[:_ENOUGH_WINDOWS][-1]
             kept = usable[paces <= max(_SLOWED * np.quantile(paces, 0.2), fewest)]
-        return (seconds / expected())[kept], float(expected().sum()), is_estimate
+        return kept, (seconds / expected())[kept], float(expected().sum()), is_estimate
 
 
 def calls_in(seconds: float, seconds_per_call: float) -> int:

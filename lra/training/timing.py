@@ -10,6 +10,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 
 from lra.common.machine import seconds_of_others, seconds_waited, usable_cores
+from lra.common.yardstick import yardstick_seconds
 from lra.records import Rate
 from lra.training.meter import WINDOW_SECONDS, Window, Work, calls_in, settled_rate
 
@@ -17,6 +18,7 @@ Call = Callable[[], tuple[Any, Work]]  # starts a step
 
 # With 32 calls queued, XLA's CPU runtime parks its threads, and lanes then wait for ever to sum.
 _MAX_IN_FLIGHT = 16
+_YARDSTICK_SHARE = 0.05  # of a window's time
 
 
 def timed(call: Call, times: int, lanes: int = 1) -> tuple[Window, Any]:
@@ -53,7 +55,10 @@ def steady_rate(call: Call, lanes: int = 1, *, patient: bool = True) -> tuple[Ra
     def window(calls: int) -> Window:
         nonlocal last
         timing, last = timed(call, calls, lanes)
-        return timing
+        if not patient or jax.default_backend() != "cpu":
+            return timing
+        budget = _YARDSTICK_SHARE * timing.seconds
+        return timing._replace(yardstick=yardstick_seconds(timing.lanes, budget))
 
     rate = settled_rate(window, patient=patient, agreed=agreed)
     return rate, last

@@ -168,6 +168,17 @@ def test_an_unsteady_timing_is_named():
     assert note.endswith("from processor time: c (Text).")
 
 
+def test_a_cell_that_was_timed_on_a_slowed_machine_is_named():
+    def timed(model, yardstick, **fields):
+        return speed(model, train_rate={"mean": 100, "yardstick": yardstick}, **fields)
+
+    other = {"device": {"platform": "cpu", "name": "A slower CPU"}}
+    steady = [timed("a", 1.0), timed("b", 1.07), timed("c", 2.0, **other)]
+    assert not any("too low" in note for note in tables(steady)["speed"].notes)
+    notes = tables([*steady, timed("d", 1.09)])["speed"].notes
+    assert any(note.endswith("a speed is too low: d (1K).") for note in notes)
+
+
 def test_a_label_alone_does_not_make_a_baseline():
     (section,) = document([speed("softmax", attention="local"), speed("a")]).sections
     assert not [table for table in section.tables if table.name.startswith("speedup")]

@@ -24,6 +24,7 @@ class Device:
         self.calls, self.seconds, self.slowed, self.is_seen = 0, seconds, slowed, is_seen
         clock = SimpleNamespace(perf_counter=lambda: self.now, process_time=lambda: self.worked)
         monkeypatch.setattr(timing, "time", clock)
+        monkeypatch.setattr(timing, "yardstick_seconds", lambda *_: 1 + slowed(self.now))
         monkeypatch.setattr(timing, "seconds_of_others", lambda: self.waited)
         monkeypatch.setattr(timing, "seconds_waited", lambda: self.waited + 0.3 * self.now)
 
@@ -75,6 +76,13 @@ def test_a_rate_is_called_an_estimate_if_the_core_was_never_free(monkeypatch):
 def test_a_slow_host_is_seen_by_the_pace_alone(monkeypatch):
     device = Device(monkeypatch, lambda _: 0.1, lambda now: now % 1.5 < 0.5, is_seen=False)
     assert timing.steady_rate(device.call)[0].mean == pytest.approx(320, rel=0.02)
+
+
+@pytest.mark.parametrize(("slow_until", "expected"), [(2, (320, 1)), (1000, (160, 2))])
+def test_the_yardstick_is_that_of_the_windows_that_count(slow_until, expected, monkeypatch):
+    device = Device(monkeypatch, lambda _: 0.1, lambda now: now < slow_until, is_seen=False)
+    rate, _ = timing.steady_rate(device.call)
+    assert (rate.mean, rate.yardstick) == pytest.approx(expected)
 
 
 def test_a_slow_step_is_timed_until_windows_agree_but_not_for_ever(monkeypatch):

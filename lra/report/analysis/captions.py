@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from itertools import chain
 
-from lra.records import Record, Status
+from lra.records import STEADY_PACE, STEADY_SPREAD, Record, Status, usual_yardstick
 from lra.report.analysis import tuning
 from lra.report.analysis.comparison import (
     SMOKE_TEST,
@@ -48,7 +48,6 @@ _STAND_INS = {
     "generated": "generated (not the released files)",
 }
 _MAX_REASON = 200
-_MAX_STEADY_SPREAD = 0.1
 _BYPASSED = "only token 0 of a single layer is read, and it sees all, so the pattern has no effect"
 
 
@@ -174,15 +173,26 @@ def timing_notes(comparison: Comparison) -> list[str]:
 
     def wavered(column: Column, model: Model) -> str | None:
         speed = rate(column, model, "Training")
-        unsteady = speed.value and (speed.spread or 0) > _MAX_STEADY_SPREAD * speed.value
+        unsteady = speed.value and (speed.spread or 0) > STEADY_SPREAD * speed.value
         return "" if unsteady else None
 
     def estimated(column: Column, model: Model) -> str | None:
         return "" if any(rate(column, model, phase).is_estimate for phase in PHASES) else None
 
-    unsteady = f"Training speed varied by over {_MAX_STEADY_SPREAD:.0%}, and may be too low"
+    def slowed(column: Column, model: Model) -> str | None:
+        rates = [(r, each) for r in column.runs[model] for each in (r.train_rate, r.eval_rate)]
+        found = any(each and each.was_slowed(usual[device_name(r)]) for r, each in rates)
+        return "" if found else None
+
+    usual = {
+        device: usual_yardstick(r for r in comparison.records if device_name(r) == device)
+        for device in set(map(device_name, comparison.records))
+    }
+    unsteady = f"Training speed varied by over {STEADY_SPREAD:.0%}, and may be too low"
     crowded = "Other programs held the cores throughout, so a speed is from processor time"
-    return _name_cells(comparison, unsteady, wavered) + _name_cells(comparison, crowded, estimated)
+    slow = f"The machine ran over {STEADY_PACE:.0%} slower than usual, so a speed is too low"
+    causes = {unsteady: wavered, crowded: estimated, slow: slowed}
+    return [note for text, test in causes.items() for note in _name_cells(comparison, text, test)]
 
 
 def model_notes(comparison: Comparison, *, with_recipes: bool = True) -> list[str]:
