@@ -23,7 +23,10 @@ def environment(given: Mapping[str, str]) -> dict[str, str]:
     """What has to be set before a worker's process starts. The user's own values win."""
     # XLA allocates a step's scratch memory anew each time, and glibc would have every page faulted
     # in again. These keep freed memory, and ask for huge pages.
-    tunables = ("hugetlb=1", "mmap_max=0", f"trim_threshold={2**40}", f"top_pad={2**27}")
+    tunables = ["hugetlb=1", "mmap_max=0", f"trim_threshold={2**40}", f"top_pad={2**27}"]
+    # Small blocks would stay in glibc's caches unmerged, and keep each freed tile of softmax from
+    # being used again: gigabytes at 16K tokens.
+    tunables += ["tcache_count=0", "mxfast=0"]
     ours = {"GLIBC_TUNABLES": ":".join(f"glibc.malloc.{value}" for value in tunables)}
     # JAX refuses to be given both names.
     if not any(given.get(name) for name in _MEMORY_FRACTIONS):

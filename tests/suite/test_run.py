@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from lra.common.machine import usable_cores
+
 ROOT = Path(__file__).parents[2]
 COLUMNS = """kind task model seed length batch_size status accuracy test_examples final_loss
 parameters micro_batch resumed_from_step train_examples_per_sec eval_examples_per_sec
@@ -64,6 +66,15 @@ def test_speed_marks_oom_and_goes_on(bench):
     assert pd.isna(dense[["train_examples_per_sec", "peak_memory_bytes"]]).all()
     assert dense["eval_examples_per_sec"] > 0
     assert 0 < table.loc["none", "peak_memory_bytes"] < 35e6
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("optimised", "no_report")
+def test_thousands_of_tiles_do_not_fragment_a_worker(bench):
+    flags = ["--config", bench.config, "--out", bench.out, "--models", "softmax", "--lengths", 8192]
+    sizes = [f"batch_size={usable_cores()}", "layers=2", "width=64", "qkv_width=64"]
+    assert bench.lra("speed", *flags, *(f"--set={size}" for size in sizes)) == 0
+    assert bench.records()["softmax"].peak_rss_bytes < 8e8 + 3e8 * usable_cores()
 
 
 @pytest.mark.usefixtures("no_report")
