@@ -157,7 +157,7 @@ class Runner:
             reason=outcome.reason or (inference.reason if inference else None),
             fitted=fitted,
             peak_rss_bytes=outcome.peak_rss if outcome.result else None,
-            device=self.device(cell),
+            device=None if outcome.status == "unsupported" else self.device(cell),
             finished_at=datetime.datetime.now(datetime.UTC).isoformat(),
         )
         self.store.save(record)

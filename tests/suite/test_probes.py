@@ -41,6 +41,7 @@ def test_a_language_model_takes_the_causal_form_or_says_that_there_is_none(bench
     )
     assert softmax.best_step == min(softmax.curve, key=lambda p: p.validation["loss"]).step
     assert "no causal form" in (bench.out / "tables/bits-per-byte.md").read_text()
+    assert bench.records()["linformer"].device is None  # or under --jobs, captions would name two
 
 
 def test_a_mixer_that_sees_the_future_is_stopped_before_it_trains(bench, corpus):
