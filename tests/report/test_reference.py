@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from lra.report import write_report
@@ -15,14 +16,34 @@ def tables(folder):
     return {path.name: path.read_bytes() for path in paths}
 
 
-@pytest.mark.parametrize("name", ["laptop", "recipe", "speed"])
+@pytest.mark.parametrize("name", ["laptop", "probes", "recipe", "speed"])
 def test_committed_tables_follow_from_committed_records(name, tmp_path):
     write_report([RESULTS / name], tmp_path)
     assert tables(tmp_path) == tables(RESULTS / name)
 
 
-def test_the_readme_shows_the_committed_accuracies():
-    lines = (RESULTS / "laptop/tables/accuracy.md").read_text("utf-8").splitlines()
-    rows = [line for line in lines if line.startswith("|")]
-    assert len(rows) > 7
+def headline_rows():
+    speed, probes = (pd.read_csv(RESULTS / name / "results.csv") for name in ("speed", "probes"))
+    rates, memory = (
+        speed.pivot(index="model", columns="length", values=column)
+        for column in ("train_examples_per_sec", "peak_memory_bytes")
+    )
+    bits = probes.pivot_table("bits_per_byte", "model", "task")
+    for model in speed["model"].unique():
+        ratios = (rates.loc[model] / rates.loc["softmax"])[[1024, 4096, 16384]]
+        cells = [f"{ratio:.1f}x".replace("nanx", "OOM") for ratio in ratios]
+        cells.append(f"{memory.loc[model, 4096] / 1e6:,.0f}")
+        cells += [f"{bits.loc[model, task]:.2f}".replace("nan", "–") for task in ("lm", "mlm")]
+        yield f"| `{model}` | {' | '.join(cells)} |"
+
+
+def test_the_readme_shows_the_committed_figures():
+    rows = list(headline_rows())
+    assert len(rows) == 22
     assert "\n".join(rows) in (RESULTS.parent / "README.md").read_text("utf-8")
+
+
+def test_no_committed_speed_is_unsteady():
+    report = (RESULTS / "speed/report.md").read_text("utf-8")
+    assert "too low" not in report
+    assert "processor time" not in report
