@@ -117,7 +117,7 @@ class _Suite:
 
     def _retime(self, cells: list[Cell]) -> None:
         for _ in range(retiming.PASSES if cells else 0):
-            retimer = retiming.Retimer.after(self.runner, self.runner.device(cells[0]))
+            retimer = retiming.Retimer.after(self.runner)
             if not (disturbed := [cell for cell in cells if retimer.disturbed(cell)]):
                 return
             display = Display(self.console, len(disturbed))

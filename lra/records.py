@@ -1,6 +1,8 @@
 """The result record: one JSON file per cell, and the only thing that a report reads."""
 
 import json
+import math
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal
@@ -22,6 +24,7 @@ STEADY_PACE = 0.08  # how much longer than usual the yardstick may take
 Kind = Literal["train", "speed"]
 # `unsupported`: the task needs a causal form, and the mixer has none.
 Status = Literal["ok", "oom", "diverged", "timeout", "error", "unsupported"]
+Fault = Literal["wavers", "estimated", "slowed"]  # the ways in which a rate can be disturbed
 
 
 class _Part(pydantic.BaseModel):
@@ -30,6 +33,8 @@ class _Part(pydantic.BaseModel):
 
 class Device(_Part):
     """With the micro-batch, all that has to be equal for speed and memory to be ranked."""
+
+    model_config = pydantic.ConfigDict(frozen=True)
 
     platform: str  # cpu, gpu or tpu
     name: str  # on a CPU this includes the number of cores in use
@@ -165,12 +170,13 @@ class Rate(_Part):
     estimated: bool = False  # from processor time, as other programs never left the cores free
     yardstick: float | None = None  # seconds of a fixed task between the windows: `lra speed`, CPU
 
-    @property
-    def wavers(self) -> bool:
-        return (self.spread or 0) > STEADY_SPREAD * self.mean
-
-    def was_slowed(self, usual: float | None) -> bool:
-        return bool(usual and self.yardstick and self.yardstick > (1 + STEADY_PACE) * usual)
+    def faults(self, usual_yardstick: float | None = None) -> set[Fault]:
+        holds: dict[Fault, object] = {
+            "wavers": (self.spread or 0) > STEADY_SPREAD * self.mean,
+            "estimated": self.estimated,
+            "slowed": (self.yardstick or 0) > (1 + STEADY_PACE) * (usual_yardstick or math.inf),
+        }
+        return {fault for fault in holds if holds[fault]}
 
 
 class Band(_Part):
@@ -225,6 +231,11 @@ class Figures(_Part):
     peak_rss_bytes: int | None = None
     compile_seconds: float | None = None
 
+    @property
+    def rates(self) -> dict[str, Rate]:
+        """Those that were measured, by the name of their field."""
+        return {name: rate for name in ("train_rate", "eval_rate") if (rate := getattr(self, name))}
+
 
 class Record(Figures, ModelFacts, Experiment):
     status: Status
@@ -242,11 +253,12 @@ class Record(Figures, ModelFacts, Experiment):
         return next((point.validation for point in self.curve if point.step == self.best_step), {})
 
 
-def usual_yardstick(records: Iterable[Record]) -> float | None:
-    """Of one device. The lower quartile, since a machine can be slow most of the time."""
-    rates = [rate for record in records for rate in (record.train_rate, record.eval_rate) if rate]
-    times = sorted(rate.yardstick for rate in rates if rate.yardstick)
-    return times[len(times) // 4] if times else None
+def usual_yardsticks(records: Iterable[Record]) -> dict[Device | None, float]:
+    """The lower quartile on each device, since a machine can be slow most of the time."""
+    times: dict[Device | None, list[float]] = defaultdict(list)
+    for record in records:
+        times[record.device] += [rate.yardstick for rate in record.rates.values() if rate.yardstick]
+    return {device: sorted(own)[len(own) // 4] for device, own in times.items() if own}
 
 
 def record_paths(folder: Path) -> list[Path]:

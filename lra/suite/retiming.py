@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from lra.cell import Cell
-from lra.records import Device, Rate, Record, usual_yardstick
+from lra.records import Device, Rate, Record, usual_yardsticks
 from lra.suite.runner import Runner
 from lra.workers.jobs import TimeInference, TimeTraining
 
@@ -17,18 +17,18 @@ _JOBS = {"train_rate": TimeTraining, "eval_rate": TimeInference}
 class Retimer(Runner):
     """A runner for which a cell is finished only once its rates are steady."""
 
-    usual: float | None = None  # the yardstick's time
+    usual: dict[Device | None, float] = dataclasses.field(default_factory=dict)  # yardstick times
 
     @classmethod
-    def after(cls, runner: Runner, device: Device | None) -> Self:
+    def after(cls, runner: Runner) -> Self:
         """The whole folder says what is usual, so that a suite run in parts has one pace."""
-        records = (record for record in runner.store.readable_records() if record.device == device)
-        return cls(**vars(runner), usual=usual_yardstick(records))
+        return cls(**vars(runner), usual=usual_yardsticks(runner.store.readable_records()))
 
     def disturbed(self, cell: Cell) -> dict[str, Rate]:
-        record = self.store.record(cell)
-        rates = {name: getattr(record, name) for name in _JOBS} if record else {}
-        return {name: rate for name, rate in rates.items() if rate and self._doubt(rate)[0]}
+        if not (record := self.store.record(cell)):
+            return {}
+        usual = self.usual.get(record.device)
+        return {name: rate for name, rate in record.rates.items() if rate.faults(usual)}
 
     def finished(self, cell: Cell) -> Record | None:
         return None if self.disturbed(cell) else self.store.record(cell)
@@ -36,13 +36,15 @@ class Retimer(Runner):
     def run(self, cell: Cell, on_message: Callable[[Any], None] = lambda _: None) -> Record:
         record = self.store.record(cell)
         assert record is not None
+        usual = self.usual.get(record.device)
         for name, earlier in self.disturbed(cell).items():
-            figures = self.client.run(self.job(_JOBS[name], cell), self.policy.timeout).result
-            # By the conditions and not by the rate, or more attempts would mean more luck.
-            if figures and self._doubt(later := getattr(figures, name)) < self._doubt(earlier):
+            figures = self.attempt(_JOBS[name], cell=cell, on_message=on_message).result
+            later = figures.rates.get(name) if figures else None
+            if later and _doubt(later, usual) < _doubt(earlier, usual):
                 self.store.save(record := record.model_copy(update={name: later}))
         return record
 
-    def _doubt(self, rate: Rate) -> tuple[int, float, float]:
-        faults = rate.estimated + rate.wavers + rate.was_slowed(self.usual)
-        return faults, rate.yardstick or 0, (rate.spread or 0) / rate.mean
+
+def _doubt(rate: Rate, usual: float | None) -> tuple[int, float, float]:
+    """By the conditions and not by the rate, or more attempts would mean more luck."""
+    return len(rate.faults(usual)), rate.yardstick or 0, (rate.spread or 0) / rate.mean

@@ -5,6 +5,7 @@ import datetime
 import errno
 import os
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -115,14 +116,22 @@ class Runner:
         place = Place(log, hardware.tuned, self.memory_limit, rss_limit, own_devices, hosts)
         return kind(place, self.code, cell, micro_batch, self.policy.checkpoint_every)
 
-    def run(self, cell: Cell, on_message: Callable[[Any], None] = lambda _: None) -> Record:
-        def attempt(kind: type[CellJob], micro_batch: int | None = None) -> Outcome[Figures]:
-            self.announce(job := self.job(kind, cell, micro_batch))
-            outcome = self.client.run(job, self.policy.timeout, on_message)
-            if outcome.status == "error" and os.strerror(errno.ENOSPC) in (outcome.reason or ""):
-                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))  # as every later cell would
-            return outcome
+    def attempt(
+        self,
+        kind: type[CellJob],
+        micro_batch: int | None = None,
+        *,
+        cell: Cell,
+        on_message: Callable[[Any], None],
+    ) -> Outcome[Figures]:
+        self.announce(job := self.job(kind, cell, micro_batch))
+        outcome = self.client.run(job, self.policy.timeout, on_message)
+        if outcome.status == "error" and os.strerror(errno.ENOSPC) in (outcome.reason or ""):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))  # as every later cell would
+        return outcome
 
+    def run(self, cell: Cell, on_message: Callable[[Any], None] = lambda _: None) -> Record:
+        attempt = partial(self.attempt, cell=cell, on_message=on_message)
         if cell.kind == "speed":
             return self.save(cell, attempt(TimeTraining), attempt(TimeInference))
         outcome, fitted = attempt(Train), False
@@ -140,6 +149,7 @@ class Runner:
         inference: Outcome[Figures] | None = None,
         *,
         fitted: bool = False,
+        ran: bool = True,
     ) -> Record:
         fields, earlier = _names(cell), self.store.record(cell)
         if earlier and outcome.result and outcome.result.curve == earlier.curve:
@@ -157,7 +167,7 @@ class Runner:
             reason=outcome.reason or (inference.reason if inference else None),
             fitted=fitted,
             peak_rss_bytes=outcome.peak_rss if outcome.result else None,
-            device=None if outcome.status == "unsupported" else self.device(cell),
+            device=self.device(cell) if ran else None,
             finished_at=datetime.datetime.now(datetime.UTC).isoformat(),
         )
         self.store.save(record)

@@ -34,7 +34,7 @@ def screen(cells: list[Cell], runner: Runner, display: Display, known: Screened)
         else:
             allowed.append(cell)
     for cell, obstacle in refused:
-        display.finish(runner.save(cell, obstacle), runner.store.log(cell))
+        display.finish(runner.save(cell, obstacle, ran=False), runner.store.log(cell))
     return allowed
 
 

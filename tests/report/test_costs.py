@@ -163,6 +163,10 @@ def test_an_unsteady_timing_is_named():
     assert tables([timed("a", 10)])["task-speed"].notes == []
     (note,) = tables([timed("a", 10), timed("b", 11)])["task-speed"].notes
     assert note.endswith("may be too low: b (Text).")
+    inference = train("b", eval_rate={"mean": 100, "spread": 11})
+    assert tables([timed("a", 10), inference])["task-speed"].notes == [note]
+    seeds = [train("b", seed=s, train_rate={"mean": 100 + 30 * s, "spread": 1}) for s in (0, 1)]
+    assert note in tables([timed("a", 10), *seeds])["task-speed"].notes
     crowded = train("c", eval_rate={"mean": 100, "spread": 1, "estimated": True})
     (note,) = tables([timed("a", 10), crowded])["task-speed"].notes
     assert note.endswith("from processor time: c (Text).")

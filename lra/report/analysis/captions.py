@@ -1,9 +1,10 @@
 """The words around a table or figure: how it was measured, and what to know before comparing."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import chain
 
-from lra.records import STEADY_PACE, STEADY_SPREAD, Record, Status, usual_yardstick
+from lra.records import STEADY_PACE, STEADY_SPREAD, Fault, Rate, Record, Status, usual_yardsticks
 from lra.report.analysis import tuning
 from lra.report.analysis.comparison import (
     SMOKE_TEST,
@@ -30,6 +31,11 @@ from lra.report.document import (
 )
 
 AT_CHANCE, NOT_COMPARABLE, PARTIAL, OVERSIZED = "†", "§", "*", "‡"
+_FAULTS: dict[Fault, str] = {
+    "wavers": f"A speed varied by over {STEADY_SPREAD:.0%}, and may be too low",
+    "estimated": "Other programs held the cores throughout, so a speed is from processor time",
+    "slowed": f"The machine ran over {STEADY_PACE:.0%} slower than usual, so a speed is too low",
+}
 _MARK_MEANINGS = {
     AT_CHANCE: "Cannot be told from the majority-class rate, or is below it (95% interval).",
     NOT_COMPARABLE: "Another device or micro-batch: speed and memory are not comparable.",
@@ -169,30 +175,19 @@ def own_settings(comparison: Comparison, model: Model) -> str:
 
 
 def timing_notes(comparison: Comparison) -> list[str]:
-    """Training speeds that wavered, as when another program or virtual machine took the cores."""
+    """Speeds that were disturbed, as when another program or virtual machine took the cores."""
+    usual = usual_yardsticks(comparison.records)
 
-    def wavered(column: Column, model: Model) -> str | None:
-        speed = rate(column, model, "Training")
-        unsteady = speed.value and (speed.spread or 0) > STEADY_SPREAD * speed.value
-        return "" if unsteady else None
+    def mark(fault: Fault, column: Column, model: Model) -> str | None:
+        runs = column.timed[model]
+        found = [each.faults(usual.get(r.device)) for r in runs for each in r.rates.values()]
+        # Seeds that are each steady can still disagree.
+        pooled = [rate(column, model, phase) for phase in PHASES]
+        found += [Rate(mean=p.value, spread=p.spread).faults() for p in pooled if p.value]
+        return "" if any(fault in faults for faults in found) else None
 
-    def estimated(column: Column, model: Model) -> str | None:
-        return "" if any(rate(column, model, phase).is_estimate for phase in PHASES) else None
-
-    def slowed(column: Column, model: Model) -> str | None:
-        rates = [(r, each) for r in column.runs[model] for each in (r.train_rate, r.eval_rate)]
-        found = any(each and each.was_slowed(usual[device_name(r)]) for r, each in rates)
-        return "" if found else None
-
-    usual = {
-        device: usual_yardstick(r for r in comparison.records if device_name(r) == device)
-        for device in set(map(device_name, comparison.records))
-    }
-    unsteady = f"Training speed varied by over {STEADY_SPREAD:.0%}, and may be too low"
-    crowded = "Other programs held the cores throughout, so a speed is from processor time"
-    slow = f"The machine ran over {STEADY_PACE:.0%} slower than usual, so a speed is too low"
-    causes = {unsteady: wavered, crowded: estimated, slow: slowed}
-    return [note for text, test in causes.items() for note in _name_cells(comparison, text, test)]
+    tests = {text: partial(mark, fault) for fault, text in _FAULTS.items()}
+    return [note for text, test in tests.items() for note in _name_cells(comparison, text, test)]
 
 
 def model_notes(comparison: Comparison, *, with_recipes: bool = True) -> list[str]:

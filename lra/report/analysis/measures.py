@@ -22,7 +22,6 @@ class Measure:
     failures: tuple[Status, ...] = ()
     is_partial: bool = False  # some seeds have no value
     is_outdated: bool = False
-    is_estimate: bool = False  # a rate from processor time
     comparable: bool = True
     interval: tuple[float, float] | None = None
     margins: Margins | None = None  # what the interval is made of
@@ -128,8 +127,7 @@ def rate(column: Column, model: Model, phase: Phase, device: str | None = None) 
     means = [each.mean for each in rates]
     within = [each.spread**2 for each in rates if each.spread is not None]
     spread = math.sqrt(fmean(within) + pvariance(means)) if within else None
-    is_estimate = any(each.estimated for each in rates)
-    return replace(outcome, value=fmean(means), spread=spread, is_estimate=is_estimate)
+    return replace(outcome, value=fmean(means), spread=spread)
 
 
 def memory(column: Column, model: Model, phase: Phase, device: str | None = None) -> Measure:
