@@ -13,6 +13,7 @@ import joblib
 import psutil
 
 _CGROUPS = Path("/sys/fs/cgroup")
+_CPU_INFO = Path("/proc/cpuinfo")
 _DEVICES = Path("/dev")
 
 
@@ -62,8 +63,13 @@ def has_gpu() -> bool:
 
 
 def cpu_name() -> str:
-    found = re.search(r"^model name\s*:\s*(.+)$", _read(Path("/proc/cpuinfo")), re.MULTILINE)
-    return found[1].strip() if found else platform.machine()
+    fields = dict(re.findall(r"^(.+?)\t*: (.+)$", _read(_CPU_INFO), re.MULTILINE))
+    name = fields.get("model name", platform.machine()).strip()
+    if re.search(r"\d{3}", name):
+        return name
+    # With no model number, as in many virtual machines, one name covers several generations.
+    keys = {"cpu family": "family", "model": "model", "CPU part": "part"}
+    return " ".join([name, *(f"{keys[key]} {fields[key]}" for key in keys if key in fields)])
 
 
 def kernel_oom_kills() -> int:

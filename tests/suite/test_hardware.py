@@ -102,3 +102,16 @@ def test_a_cancelled_slurm_job_stays_a_failed_seed_of_its_row(bench, monkeypatch
     assert '"device": null' in next(bench.out.glob("records/*seed1.json")).read_text()
     rows = (bench.out / "tables/accuracy.csv").read_text().splitlines()
     assert "*" in next(row for row in rows if row.startswith("none")).split(",")[1]
+
+
+def test_cpus_whose_model_a_virtual_machine_hides_are_told_apart(monkeypatch, tmp_path):
+    def named(**fields):
+        lines = (f"{key.replace('_', ' ')}\t: {value}\n" for key, value in fields.items())
+        monkeypatch.setattr(machine, "_CPU_INFO", tmp_path / "cpuinfo")
+        (tmp_path / "cpuinfo").write_text("".join(lines) * 2)
+        return machine.cpu_name()
+
+    assert named(cpu_family=25, model=1, model_name="AMD EPYC") == "AMD EPYC family 25 model 1"
+    assert named(cpu_family=26, model=2, model_name="AMD EPYC") == "AMD EPYC family 26 model 2"
+    assert named(cpu_family=25, model=1, model_name="AMD EPYC 7763") == "AMD EPYC 7763"
+    assert named(CPU_part="0xd0c") != named(CPU_part="0xd40")
