@@ -16,7 +16,7 @@ def tables(folder):
     return {path.name: path.read_bytes() for path in paths}
 
 
-@pytest.mark.parametrize("name", ["laptop", "probes", "recipe", "speed"])
+@pytest.mark.parametrize("name", ["laptop", "pathfinder", "probes", "recipe", "speed"])
 def test_committed_tables_follow_from_committed_records(name, tmp_path):
     write_report([RESULTS / name], tmp_path)
     assert tables(tmp_path) == tables(RESULTS / name)
@@ -41,6 +41,16 @@ def test_the_readme_shows_the_committed_figures():
     rows = list(headline_rows())
     assert len(rows) == 22
     assert "\n".join(rows) in (RESULTS.parent / "README.md").read_text("utf-8")
+
+
+@pytest.mark.parametrize("page", ["README.md", "results/README.md"])
+def test_the_recipes_accuracies_are_quoted_as_recorded(page):
+    cells = pd.read_csv(RESULTS / "recipe/results.csv")
+    scores = 100 * cells.pivot(index="model", columns="task", values="accuracy")
+    text = (RESULTS.parent / page).read_text("utf-8")
+    assert len(scores) == 3
+    for model, row in scores.iterrows():
+        assert f"| `{model}` | {row.listops:.2f} | {row.text:.2f} | {row.image:.2f} |" in text
 
 
 def test_no_committed_speed_is_unsteady():
