@@ -1,7 +1,7 @@
 """The words around a table or figure: how it was measured, and what to know before comparing."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache
 from itertools import chain
 
 from lra.records import STEADY_PACE, STEADY_SPREAD, Fault, Rate, Record, Status, usual_yardsticks
@@ -178,16 +178,19 @@ def timing_notes(comparison: Comparison) -> list[str]:
     """Speeds that were disturbed, as when another program or virtual machine took the cores."""
     usual = usual_yardsticks(comparison.records)
 
-    def mark(fault: Fault, column: Column, model: Model) -> str | None:
+    @cache
+    def faults(column: Column, model: Model) -> set[Fault]:
         runs = column.timed[model]
         found = [each.faults(usual.get(r.device)) for r in runs for each in r.rates.values()]
         # Seeds that are each steady can still disagree.
         pooled = [rate(column, model, phase) for phase in PHASES]
         found += [Rate(mean=p.value, spread=p.spread).faults() for p in pooled if p.value]
-        return "" if any(fault in faults for faults in found) else None
+        return set(chain(*found))
 
-    tests = {text: partial(mark, fault) for fault, text in _FAULTS.items()}
-    return [note for text, test in tests.items() for note in _name_cells(comparison, text, test)]
+    def notes(fault: Fault, text: str) -> list[str]:
+        return _name_cells(comparison, text, lambda c, m: "" if fault in faults(c, m) else None)
+
+    return [note for fault, text in _FAULTS.items() for note in notes(fault, text)]
 
 
 def model_notes(comparison: Comparison, *, with_recipes: bool = True) -> list[str]:
