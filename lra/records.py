@@ -168,7 +168,7 @@ class Rate(_Part):
     mean: float = Field(gt=0)
     spread: float | None = None  # None after a single window
     estimated: bool = False  # from processor time, as other programs never left the cores free
-    yardstick: float | None = None  # seconds of a fixed task between the windows: `lra speed`, CPU
+    yardstick: float | None = None  # seconds of a fixed task between the windows, on a CPU
 
     def faults(self, usual_yardstick: float | None = None) -> set[Fault]:
         holds: dict[Fault, object] = {

@@ -19,7 +19,7 @@ from lra.training.meter import Meter, Work
 from lra.training.objectives import Tally
 from lra.training.runtime import describe_device
 from lra.training.session import Session, Stage
-from lra.training.timing import Call, calls_per_window, steady_rate, timed
+from lra.training.timing import Call, add_in_passing, calls_per_window, steady_rate, timed
 
 # The host copies the state this often. It is also the most work that a stop can lose.
 _STRETCH_SECONDS = 2.0
@@ -109,7 +109,7 @@ class Training:
                 window, _ = timed(advance, min(calls, stretch - done), lanes)
                 seconds += window.seconds
                 if not is_warm_up and end == settings.steps:  # the rate is that of the task itself
-                    self._history.meter.add(window)
+                    add_in_passing(self._history.meter, window)
             step += stretch
             self._host = jax.tree.map(np.array, self._state)
             watched = jax.tree.leaves((self._host.loss_sum, self._host.weights.params))
@@ -196,7 +196,7 @@ def score(session: Session, step: Any, weights: Any, split: Split) -> tuple[Scor
     while left:
         window, _ = timed(advance, calls, session.steps.layout.shards)
         if left < len(parts):
-            meter.add(window)
+            add_in_passing(meter, window)
         for result in jax.device_get(results):
             tally.add(*result)
         results.clear()

@@ -59,8 +59,12 @@ class Meter(pydantic.BaseModel):
     seen: int = 0
     stride: int = 1
 
+    @property
+    def keeps_next(self) -> bool:
+        return self.seen % self.stride == 0
+
     def add(self, window: Window) -> None:
-        if self.seen % self.stride == 0:
+        if self.keeps_next:
             self.timed.append(window)
         self.seen += 1
         if len(self.timed) > _MAX_WINDOWS:  # so that a run of days keeps a small checkpoint
@@ -74,8 +78,10 @@ class Meter(pydantic.BaseModel):
         mean = sum(window.examples for window in self.timed) / expected
         spread = mean * float(np.std(1 / paces, ddof=1)) if len(paces) > 1 else None
         around = {max(index - back, 0) for index in kept for back in (0, 1)}
-        yardstick = statistics.median(self.timed[index].yardstick for index in around)
-        return Rate(mean=mean, spread=spread, estimated=is_estimate, yardstick=yardstick or None)
+        # Windows from an older checkpoint have none.
+        times = [seconds for index in around if (seconds := self.timed[index].yardstick)]
+        yardstick = statistics.median(times) if times else None
+        return Rate(mean=mean, spread=spread, estimated=is_estimate, yardstick=yardstick)
 
     def agreeing(self) -> int:
         """How many windows had the cores to themselves and ran at the fastest pace."""

@@ -12,7 +12,7 @@ from jax.experimental import multihost_utils
 from lra.common.machine import seconds_of_others, seconds_waited, usable_cores
 from lra.common.yardstick import yardstick_seconds
 from lra.records import Rate
-from lra.training.meter import WINDOW_SECONDS, Window, Work, calls_in, settled_rate
+from lra.training.meter import WINDOW_SECONDS, Meter, Window, Work, calls_in, settled_rate
 
 Call = Callable[[], tuple[Any, Work]]  # starts a step
 
@@ -37,6 +37,17 @@ def timed(call: Call, times: int, lanes: int = 1) -> tuple[Window, Any]:
     return Window(*total, seconds, waited, worked, min(lanes, usable_cores())), result
 
 
+def _with_yardstick(window: Window, budget: float) -> Window:
+    if jax.default_backend() != "cpu":
+        return window
+    return window._replace(yardstick=yardstick_seconds(window.lanes, budget))
+
+
+def add_in_passing(meter: Meter, window: Window) -> None:
+    """For a window of real work, which the yardstick should hold up as little as it can."""
+    meter.add(_with_yardstick(window, budget=0) if meter.keeps_next else window)
+
+
 def calls_per_window(seconds_per_call: float, window_seconds: float = WINDOW_SECONDS) -> int:
     return agreed(calls_in(window_seconds, seconds_per_call))
 
@@ -55,10 +66,7 @@ def steady_rate(call: Call, lanes: int = 1, *, patient: bool = True) -> tuple[Ra
     def window(calls: int) -> Window:
         nonlocal last
         timing, last = timed(call, calls, lanes)
-        if not patient or jax.default_backend() != "cpu":
-            return timing
-        budget = _YARDSTICK_SHARE * timing.seconds
-        return timing._replace(yardstick=yardstick_seconds(timing.lanes, budget))
+        return _with_yardstick(timing, _YARDSTICK_SHARE * timing.seconds)
 
     rate = settled_rate(window, patient=patient, agreed=agreed)
     return rate, last

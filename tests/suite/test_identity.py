@@ -60,6 +60,7 @@ def test_a_timing_is_never_replayed(bench):
     second = bench.records()["none"]
     assert (second.resumed_from_step, second.test) == (12, first.test)
     assert second.train_rate != first.train_rate
+    assert all(r.train_rate.yardstick and r.eval_rate.yardstick for r in (first, second))
 
     assert bench.run("none", "--rerun") == 0
     third = bench.records()["none"]

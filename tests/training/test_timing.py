@@ -85,6 +85,23 @@ def test_the_yardstick_is_that_of_the_windows_that_count(slow_until, expected, m
     assert (rate.mean, rate.yardstick) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize(("slow_until", "expected"), [(20, (320, 1)), (1e9, (160, 2))])
+def test_a_long_run_has_a_yardstick_too_and_times_it_ever_less(slow_until, expected, monkeypatch):
+    device = Device(monkeypatch, lambda _: 0.1, lambda now: now < slow_until, is_seen=False)
+    real, asked, meter = timing.yardstick_seconds, [], Meter()
+    monkeypatch.setattr(timing, "yardstick_seconds", lambda *a: asked.append(a) or real(*a))
+    for _ in range(4000):
+        timing.add_in_passing(meter, timing.timed(device.call, 1)[0])
+    assert (meter.rate().mean, meter.rate().yardstick) == pytest.approx(expected)
+    assert len(asked) < 1300
+
+
+def test_windows_from_before_the_yardstick_do_not_make_the_machine_look_fast():
+    window = Window(32, 1, 1, seconds=0.2)
+    assert Meter(timed=[window] * 9).rate().yardstick is None
+    assert Meter(timed=[window] * 9 + [window._replace(yardstick=2)]).rate().yardstick == 2
+
+
 def test_a_slow_step_is_timed_until_windows_agree_but_not_for_ever(monkeypatch):
     device = Device(monkeypatch, lambda call: 30 if call in (1, 3) else 20)
     rate, _ = timing.steady_rate(device.call)
