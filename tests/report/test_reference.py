@@ -16,7 +16,7 @@ def tables(folder):
     return {path.name: path.read_bytes() for path in paths}
 
 
-@pytest.mark.parametrize("name", ["laptop", "pathfinder", "probes", "recipe", "speed"])
+@pytest.mark.parametrize("name", ["laptop", "listops", "pathfinder", "probes", "recipe", "speed"])
 def test_committed_tables_follow_from_committed_records(name, tmp_path):
     write_report([RESULTS / name], tmp_path)
     assert tables(tmp_path) == tables(RESULTS / name)
@@ -51,6 +51,8 @@ def test_the_recipes_accuracies_are_quoted_as_recorded(page):
     assert len(scores) == 3
     for model, row in scores.iterrows():
         assert f"| `{model}` | {row.listops:.2f} | {row.text:.2f} | {row.image:.2f} |" in text
+    for accuracy in pd.read_csv(RESULTS / "listops/results.csv")["accuracy"]:
+        assert f"{100 * accuracy:.2f}" in text
 
 
 def test_no_committed_speed_is_unsteady():
