@@ -63,8 +63,8 @@ class Training:
         test, test_rate = None, None
         if not session.cell.is_trial:
             testing = session, self._score_step, steps.place(self._best), session.data.test
-            test, test_rate = score(*testing)
-            test_rate = test_rate or rate_of_one_batch(*testing)
+            test = score(*testing, meter := Meter())
+            test_rate = meter.rate() or rate_of_one_batch(*testing)
         return Figures(
             test=test,
             final_loss=self._history.curve[-1].train_loss,
@@ -90,7 +90,7 @@ class Training:
         weights = jax.tree.map(lambda a, b: a if a.shape == b.shape else b, self._best, fresh)
         weights = session.steps.place(weights)
         step = session.compile(session.steps.score, weights)
-        return score(session, step, weights, session.data.test)[0]
+        return score(session, step, weights, session.data.test)
 
     def _train(self, checkpoint_seconds: float, on_progress: Callable[[int], None]) -> None:
         settings, step = self._settings, self._resumed_from
@@ -154,7 +154,7 @@ class Training:
 
     def _validate(self, step: int) -> dict[str, float]:
         session, curve = self._session, self._history.curve
-        result, _ = score(session, self._score_step, self._state.weights, session.data.validation)
+        result = score(session, self._score_step, self._state.weights, session.data.validation)
         curve.append(
             CurvePoint(
                 step=step,
@@ -169,8 +169,10 @@ class Training:
         return {f"validation/{name}": value for name, value in result.values.items()}
 
 
-def score(session: Session, step: Any, weights: Any, split: Split) -> tuple[Score, Rate | None]:
-    """`step` is the compiled scoring step. There is no rate if no batch follows the warm-up."""
+def score(
+    session: Session, step: Any, weights: Any, split: Split, meter: Meter | None = None
+) -> Score:
+    """`step` is the compiled scoring step. `meter` is given the batches that follow the warm-up."""
     size, indices, objective = (
         session.settings.batch_size,
         _sample(session, split),
@@ -185,7 +187,7 @@ def score(session: Session, step: Any, weights: Any, split: Split) -> tuple[Scor
         return session.steps.load(examples), session.steps.work(examples), *about
 
     batches, results = prefetch(load, parts), []
-    meter, tally = Meter(), Tally(objective.metric.name)
+    tally = Tally(objective.metric.name)
 
     def advance() -> tuple[Any, Work]:
         batch, work, *about = next(batches)
@@ -195,16 +197,14 @@ def score(session: Session, step: Any, weights: Any, split: Split) -> tuple[Scor
     left, calls = len(parts), 1
     while left:
         window, _ = timed(advance, calls, session.steps.layout.shards)
-        if left < len(parts):
+        if meter and left < len(parts):
             add_in_passing(meter, window)
         for result in jax.device_get(results):
             tally.add(*result)
         results.clear()
         left -= calls
         calls = min(left, calls_per_window(window.seconds / calls))
-    return tally.score().model_copy(
-        update={"per_example": tally.per_example(indices)}
-    ), meter.rate()
+    return tally.score().model_copy(update={"per_example": tally.per_example(indices)})
 
 
 def rate_of_one_batch(session: Session, step: Any, weights: Any, split: Split) -> Rate | None:

@@ -6,7 +6,7 @@ import pytest
 from lra.common.settings import Inputs
 from lra.training import loop
 from lra.training.batches import Layout
-from lra.training.meter import Window, Work
+from lra.training.meter import Meter, Window, Work
 from lra.training.objectives import Tally, objective_for
 
 
@@ -31,7 +31,8 @@ def test_every_example_counts_and_only_full_batches_are_timed(examples, rate, mo
     session = SimpleNamespace(settings=settings, objective=objective("classification"), steps=steps)
     every = np.arange(examples)
     split = SimpleNamespace(sample=lambda _: every, labels=every, lengths=every, batch=np.array)
-    score, found = loop.score(session, step, None, split)
+    score = loop.score(session, step, None, split, meter := Meter())
+    found = meter.rate()
     assert sorted(seen) == list(every)
     assert (score.examples, score.values["accuracy"]) == (examples, examples // 2 / examples)
     assert (found and found.mean / 100) == pytest.approx(rate)
