@@ -142,11 +142,14 @@ def test_real_presets_read_text_at_4000_bytes_with_default_options(preset):
     assert options(chosen, length=256)["window"] == 64
 
 
-def test_the_example_file_restores_the_protocol_of_the_reference_results():
+@pytest.mark.parametrize(
+    ("example", "folder"), [("laptop-adamw", "laptop"), ("laptop-short", "laptop-short")]
+)
+def test_the_example_file_restores_the_protocol_of_the_reference_results(example, folder):
     root = Path(__file__).parents[2]
-    restored = Request(files=load_files([root / "examples/laptop-adamw.toml"]))
+    restored = Request(files=load_files([root / f"examples/{example}.toml"]))
     planned = {(c.task, c.model): c.own_settings for c in plan(restored, prepare=False)}
-    records = map(read_record, record_paths(root / "results/laptop"))
+    records = map(read_record, record_paths(root / "results" / folder))
     assert planned == {(record.task, record.model): record.own_settings for record in records}
 
 

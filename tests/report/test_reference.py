@@ -16,7 +16,9 @@ def tables(folder):
     return {path.name: path.read_bytes() for path in paths}
 
 
-@pytest.mark.parametrize("name", ["laptop", "listops", "pathfinder", "probes", "recipe", "speed"])
+@pytest.mark.parametrize(
+    "name", ["laptop", "laptop-short", "listops", "pathfinder", "probes", "recipe", "speed"]
+)
 def test_committed_tables_follow_from_committed_records(name, tmp_path):
     write_report([RESULTS / name], tmp_path)
     assert tables(tmp_path) == tables(RESULTS / name)
