@@ -25,11 +25,16 @@ class Linformer(Attention):
     share: Literal["none", "heads", "kv", "layers"] = option(
         "kv", "one matrix serves: nothing else, all heads, K and V too, or all layers too"
     )
+    # Adam moves every position's weight alike, so a step grows with the length that is summed over.
+    rate_scale: float = option(1.0, "the projections' share of the learning rate", ge=0)
 
     def setup(self, rngs: nnx.Rngs) -> None:
         shape = (self.num_heads if self.share == "none" else 1, self.max_length, self.rank)
         self.matrices = [
-            nnx.Param(jax.random.normal(rngs.params(), shape, jnp.float32) * self.max_length**-0.5)
+            nnx.Param(
+                jax.random.normal(rngs.params(), shape, jnp.float32) * self.max_length**-0.5,
+                rate_scale=self.rate_scale,
+            )
             for _ in range(2 if self.share in ("none", "heads") else 1)
         ]
 

@@ -58,6 +58,16 @@ def test_the_dynamics_of_s4d_never_decay():
     assert spared == {"log_step", "log_decay", "frequency"}
 
 
+def test_linformers_rate_scale_slows_its_projection_alone():
+    plain, slowed = (
+        first_update(params_of(f"linformer:rank=4:rate_scale={scale}"), jnp.ones_like)
+        for scale in (1, 0.01)
+    )
+    ratios = {name: np.mean(slowed[name] / plain[name]) for name in plain}
+    assert ratios == pytest.approx({name: 0.01 if "matrices" in name else 1 for name in plain})
+    assert min(ratios.values()) < 1
+
+
 def test_a_parameter_can_ask_for_a_scaled_rate_and_no_decay():
     ones = jnp.ones((2, 2))
     asking = nnx.Param(ones, rate_scale=0.1, weight_decay=False)
