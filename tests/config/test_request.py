@@ -143,13 +143,14 @@ def test_real_presets_read_text_at_4000_bytes_with_default_options(preset):
 
 
 @pytest.mark.parametrize(
-    ("example", "folder"), [("laptop-adamw", "laptop"), ("laptop-short", "laptop-short")]
+    ("example", "folder"),
+    [("laptop-adamw", "tests/stored/laptop-adamw"), ("laptop-short", "results/laptop")],
 )
-def test_the_example_file_restores_the_protocol_of_the_reference_results(example, folder):
+def test_the_example_file_restores_the_protocol_of_its_records(example, folder):
     root = Path(__file__).parents[2]
     restored = Request(files=load_files([root / f"examples/{example}.toml"]))
     planned = {(c.task, c.model): c.own_settings for c in plan(restored, prepare=False)}
-    records = map(read_record, record_paths(root / "results" / folder))
+    records = map(read_record, record_paths(root / folder))
     assert planned == {(record.task, record.model): record.own_settings for record in records}
 
 

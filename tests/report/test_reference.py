@@ -16,9 +16,7 @@ def tables(folder):
     return {path.name: path.read_bytes() for path in paths}
 
 
-@pytest.mark.parametrize(
-    "name", ["laptop", "laptop-short", "listops", "pathfinder", "probes", "recipe", "speed"]
-)
+@pytest.mark.parametrize("name", ["laptop", "listops", "pathfinder", "probes", "recipe", "speed"])
 def test_committed_tables_follow_from_committed_records(name, tmp_path):
     write_report([RESULTS / name], tmp_path)
     assert tables(tmp_path) == tables(RESULTS / name)
@@ -45,16 +43,24 @@ def test_the_readme_shows_the_committed_figures():
     assert "\n".join(rows) in (RESULTS.parent / "README.md").read_text("utf-8")
 
 
-@pytest.mark.parametrize("page", ["README.md", "results/README.md"])
-def test_the_recipes_accuracies_are_quoted_as_recorded(page):
-    cells = pd.read_csv(RESULTS / "recipe/results.csv")
+@pytest.mark.parametrize(
+    ("page", "name", "rows"), [("README.md", "laptop", 11), ("results/README.md", "recipe", 3)]
+)
+def test_accuracies_are_quoted_as_recorded(page, name, rows):
+    cells = pd.read_csv(RESULTS / name / "results.csv")
     scores = 100 * cells.pivot(index="model", columns="task", values="accuracy")
     text = (RESULTS.parent / page).read_text("utf-8")
-    assert len(scores) == 3
+    assert len(scores) == rows
     for model, row in scores.iterrows():
         assert f"| `{model}` | {row.listops:.2f} | {row.text:.2f} | {row.image:.2f} |" in text
-    for accuracy in pd.read_csv(RESULTS / "listops/results.csv")["accuracy"]:
-        assert f"{100 * accuracy:.2f}" in text
+
+
+def test_scores_in_running_text_are_quoted_as_recorded():
+    best = pd.read_csv(RESULTS / "recipe/results.csv").groupby("task")["accuracy"].max()
+    listops = pd.read_csv(RESULTS / "listops/results.csv")["accuracy"]
+    for page, scores in [(RESULTS.parent / "README.md", best), (RESULTS / "README.md", listops)]:
+        for accuracy in scores:
+            assert f"{100 * accuracy:.2f}" in page.read_text("utf-8")
 
 
 def test_no_committed_speed_is_unsteady():
